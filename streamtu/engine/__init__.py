@@ -1,0 +1,1 @@
+"""Runs and blocks, the Dask graph, the memory plan and checkpoints."""

@@ -1,0 +1,1 @@
+"""From a table of run sums to a p-value."""

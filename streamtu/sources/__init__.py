@@ -1,0 +1,1 @@
+"""Rows in: every kind of input becomes a `Source` of numbers."""

@@ -1,0 +1,1 @@
+"""What is measured: one file for each statistic, and the pieces that they share."""
