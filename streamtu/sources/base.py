@@ -1,13 +1,15 @@
 """What the rest of the package knows about an input: a matrix of numbers that is read by row range."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 BATCH_BYTES = 8 << 20
+Kind = Literal["number", "category"]
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,9 @@ class Column:
     """
 
     name: str | int
-    kind: Literal["number", "category"] = "number"
+    kind: Kind = "number"
+    unfit: str = field(default="", compare=False, repr=False)  # why it is left out unless the user names it
+    problem: str = field(default="", compare=False, repr=False)  # why it cannot be read, and the way out
 
 
 class Source(ABC):
@@ -31,6 +35,7 @@ class Source(ABC):
     dtype: np.dtype  # of the batches
     unit_rows: int = 1  # the most rows that are stored, and so decoded, together
     in_memory: bool = False
+    is_table: bool = False  # a table loses its timestamps and row identifiers, and a plain array keeps every column
     left_out: tuple[tuple[str, str], ...] = ()  # (column, why)
     notes: tuple[str, ...] = ()  # what else the user should know about how it was read
 
@@ -48,7 +53,18 @@ class Source(ABC):
 
     def stretches(self, ranges: Sequence[tuple[int, int]]) -> np.ndarray:
         """The rows of a few short, ascending ranges as one array."""
-        return np.concatenate([self.read(start, stop) for start, stop in ranges])
+        passes: list[list[tuple[int, int]]] = []  # ranges that share a unit are read in one pass
+        for start, stop in ranges:
+            if not passes or not self.align(start) < passes[-1][-1][1] <= start:
+                passes.append([])
+            passes[-1].append((start, stop))
+        parts = [np.empty((0, len(self.columns)), self.dtype)]
+        for near in passes:
+            row = near[0][0]
+            for batch in self.batches(row, near[-1][1]):
+                parts += [batch[max(0, start - row) : stop - row].copy() for start, stop in near if stop > row]
+                row += len(batch)
+        return np.concatenate(parts)
 
     def align(self, row: int) -> int:
         """The first row of the stored unit that holds `row`: ranges that start there decode nothing twice."""
@@ -57,6 +73,10 @@ class Source(ABC):
     def portable(self, start: int, stop: int) -> "Source":
         """A source that can read the rows start to stop, under the same numbers, and is small to send to a worker."""
         return self
+
+    def select(self, positions: Sequence[int]) -> "Source | None":
+        """The columns at these positions, from a source that can skip the others; None from one that cannot."""
+        return None
 
     def labels(self, column: int, start: int, stop: int) -> dict[float, str]:
         """The text of each code that the category at this position has in the rows start to stop."""
@@ -68,4 +88,27 @@ class Source(ABC):
 
     def fingerprint(self) -> str:
         """Text that changes when the stored data does, as far as can be told without reading it all."""
-        return ""
+        digest = hashlib.sha256(repr((self.rows, self.columns)).encode())
+        for batch in self.batches(0, self.rows):  # sources that are not in memory have a cheaper way
+            digest.update(np.ascontiguousarray(batch).data)
+        return digest.hexdigest()
+
+    def batch_rows(self) -> int:
+        """How many rows fill BATCH_BYTES."""
+        return max(1, BATCH_BYTES // (max(1, len(self.columns)) * self.dtype.itemsize))
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {self.rows:,} rows, {len(self.columns):,} columns>"
+
+
+def digest_of(*facts: object) -> str:
+    """A fingerprint of some plain values."""
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def spans(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:
+    """The range from start to stop, cut at every multiple of `step`."""
+    while start < stop:
+        end = min(stop, start - start % step + step)
+        yield start, end
+        start = end

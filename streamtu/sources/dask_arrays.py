@@ -1,0 +1,62 @@
+"""Dask arrays: the task that needs some rows computes the blocks that hold them."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from copy import copy
+from itertools import accumulate, product
+from typing import Any
+
+import dask
+import numpy as np
+from dask.local import get_sync
+from dask.optimization import cull
+
+from streamtu.errors import InputError
+from streamtu.sources.arrays import array_columns, as_batch, batch_dtype
+from streamtu.sources.base import Source, digest_of
+
+
+class DaskSource(Source):
+    """A Dask array. Its graph is prepared once, so a read costs what its own blocks cost."""
+
+    def __init__(self, array: Any, name: str) -> None:
+        if np.isnan(array.shape).any():
+            array = array.copy().compute_chunk_sizes()
+        self.columns = array_columns(array.shape, name)
+        self.name, self.rows, self.dtype = name, array.shape[0], batch_dtype(array.dtype, name)
+        if isinstance(array._meta, np.ma.MaskedArray) and self.dtype.kind != "f":
+            self.dtype = np.dtype(np.float64)
+        self.token = array.name
+        (array,) = dask.optimize(array.rechunk(dict.fromkeys(range(1, array.ndim), -1)))
+        self.graph, self.key, self.axes = dict(array.__dask_graph__()), array.name, array.ndim
+        self.edges = [0, *accumulate(array.chunks[0])]
+        self.unit_rows = max(1, *array.chunks[0])
+
+    def _blocks(self, start: int, stop: int) -> range:
+        return range(bisect_right(self.edges, start) - 1, bisect_right(self.edges, stop - 1) if start < stop else 0)
+
+    def _keys(self, blocks: range) -> list[Any]:
+        return list(product([self.key], blocks, *[[0]] * (self.axes - 1)))
+
+    def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        blocks, step = self._blocks(start, stop), max(1, self.batch_rows() // self.unit_rows)
+        for index in range(0, len(blocks), step):
+            some = blocks[index : index + step]
+            keys, first = self._keys(some), self.edges[some[0]]
+            # Empty callbacks keep these inner tasks out of the progress of the computation around them.
+            parts = [as_batch(p, self.dtype) for p in get_sync(cull(self.graph, keys)[0], keys, callbacks=[])]
+            batch = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            if batch.shape != (self.edges[some[-1] + 1] - first, len(self.columns)):
+                raise InputError(f"the blocks of {self.name} do not have the shapes that its chunks declare")
+            yield batch[max(0, start - first) : stop - first]
+
+    def align(self, row: int) -> int:
+        return self.edges[bisect_right(self.edges, row) - 1]
+
+    def portable(self, start: int, stop: int) -> Source:
+        part = copy(self)
+        part.graph = cull(self.graph, self._keys(self._blocks(start, stop)))[0]
+        return part
+
+    def fingerprint(self) -> str:
+        return digest_of(self.token)

@@ -1,0 +1,87 @@
+"""Where a file or a store is, and how to speak of it without giving away a credential."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, Any
+
+from streamtu.errors import InputError
+
+
+def without_credentials(text: str) -> str:
+    """The text with the user, password and query of every URL in it removed."""
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", re.sub(r"(?<=://)[^\s/]*@|(?<=://)[^\s/:@]*:[^\s@]*@", "", text))
+
+
+class Location:
+    """A local path, made absolute, or an fsspec URL with the options of its file system."""
+
+    def __init__(self, given: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
+        text = os.fspath(given).removeprefix("file://")
+        self.remote = "://" in text
+        self.path = text if self.remote else os.path.abspath(os.path.expanduser(text))
+        self.name = without_credentials(text)
+        self.storage_options = dict(storage_options or {})
+
+    def __repr__(self) -> str:
+        return f"Location({self.name!r})"
+
+    def filesystem(self) -> tuple[Any, str]:
+        """The fsspec file system, and the path within it."""
+        import fsspec
+
+        if not self.remote:
+            return fsspec.filesystem("file"), self.path
+        try:
+            return fsspec.url_to_fs(self.path, **self.storage_options)
+        except ImportError as error:
+            way_out = "pip install 'streamtu[s3]'" if re.search(r"\bs3a?://", self.path) else self.cause(error)
+            raise InputError(f"{self.name} needs a package that is not installed: {way_out}") from None
+
+    def open(self) -> IO[bytes]:
+        if not self.remote:
+            return open(self.path, "rb")
+        filesystem, path = self.filesystem()
+        return filesystem.open(path, "rb")
+
+    def stamp(self) -> str:
+        """Text that changes when the file does."""
+        with self.reading():
+            if not self.remote:
+                status = os.stat(self.path)
+                return f"{status.st_size} {status.st_mtime_ns}"
+            filesystem, path = self.filesystem()
+            return stamp_of(filesystem.info(path))
+
+    def cause(self, error: BaseException) -> str:
+        """What a library said, on one line and with no secret in it."""
+        text = without_credentials(" ".join(str(getattr(error, "strerror", None) or error).split()))
+        for secret in _secrets(self.storage_options):
+            text = text.replace(secret, "***")
+        return text[:300] or type(error).__name__
+
+    @contextmanager
+    def reading(self, what: str = "") -> Iterator[None]:
+        """Turn whatever a file system or a decoder raises into an error that says what could not be read."""
+        try:
+            yield
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            cause = "there is no such file or store" if isinstance(error, FileNotFoundError) else self.cause(error)
+            # A remote file system's own error can hold a credential, so it stays out of the traceback.
+            raise InputError(f"cannot read {what or self.name}: {cause}") from (None if self.remote else error)
+
+
+def stamp_of(details: Mapping[str, Any]) -> str:
+    """The facts in an fsspec listing that change when a file is rewritten."""
+    return repr([details.get(key) for key in ("size", "mtime", "ETag", "etag", "generation")])
+
+
+def _secrets(options: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in options.items():
+        if isinstance(value, Mapping):
+            yield from _secrets(value)
+        elif isinstance(value, str) and value and re.search("key|secret|token|pass|auth|cred", key, re.IGNORECASE):
+            yield value

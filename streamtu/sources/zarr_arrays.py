@@ -1,0 +1,179 @@
+"""A Zarr array as rows: what its absent chunks mean, and how xarray packed its values."""
+
+import base64
+import math
+from collections.abc import Iterator, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from streamtu.errors import InputError
+from streamtu.sources.arrays import ArraySource, array_columns, as_batch, batch_dtype
+from streamtu.sources.base import BATCH_BYTES, Source, digest_of, spans
+from streamtu.sources.locations import Location
+from streamtu.sources.zarr_chunks import Chunks, rows_without_chunks
+
+COMMITTED_ROWS = "committed_rows"  # the attribute in which a writer says how many rows it has finished
+REMOTE_BATCHES = 4  # fetched together, to hide a remote store's latency
+MOST_LISTED_CHUNKS = 20_000
+
+
+class Packing:
+    """The CF conventions that xarray follows: raw values that mean missing, then a scale and an offset."""
+
+    def __init__(self, array: Any, name: str) -> None:
+        attributes = dict(array.attrs)
+        markers = [attributes.get("_FillValue"), *np.ravel(np.array(attributes.get("missing_value"), object))]
+        self.fill_is_marker = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes
+        if self.fill_is_marker:
+            markers.append(array.fill_value)
+        try:
+            numbers = [_marker(marker) for marker in markers if marker is not None and array.dtype.kind in "iuf"]
+            self.scale = float(np.squeeze(attributes.get("scale_factor", 1)))
+            self.offset = float(np.squeeze(attributes.get("add_offset", 0)))
+        except (TypeError, ValueError):
+            raise InputError(f"{name} has a scale_factor, add_offset or fill attribute that is not a number") from None
+        self.markers = [number for number in numbers if number == number]
+        self.unsigned = array.dtype.kind == "i" and str(attributes.get("_Unsigned")).lower() == "true"
+        self.used = bool(self.markers) or self.unsigned or (self.scale, self.offset) != (1, 0)
+
+    def unpack(self, raw: np.ndarray) -> np.ndarray:
+        if not self.used:
+            return raw
+        values = (raw.view(raw.dtype.str.replace("i", "u")) if self.unsigned else raw).astype(np.float64)
+        with np.errstate(over="ignore"):
+            for marker in self.markers:
+                values[raw == marker] = np.nan
+        values *= self.scale
+        values += self.offset
+        return values
+
+
+def _marker(value: Any) -> int | float:
+    if isinstance(value, str) and value.endswith("="):  # how xarray writes a float in format 3
+        return np.frombuffer(base64.b64decode(value), "<f8").item()
+    return np.asarray(value).item() if isinstance(value, Real) else float(value)
+
+
+class Variable:
+    """One array of a store, unpacked, and no longer than its committed rows."""
+
+    def __init__(self, array: Any, location: Location, name: str, committed: Any = None, *, fill: bool) -> None:
+        array_columns(array.shape[:1], name)
+        self.chunks, self.packing, self.name = Chunks(array, location, name), Packing(array, name), name
+        self.dtype = np.dtype(np.float64) if self.packing.used else array.dtype
+        self.unit = array.chunks[0]
+        committed = array.attrs.get(COMMITTED_ROWS, committed)
+        if committed is not None and (type(committed) is not int or not 0 <= committed <= array.shape[0]):
+            raise InputError(f"{name} has {array.shape[0]:,} rows, so its {COMMITTED_ROWS} cannot be {committed!r}")
+        self.shape = (array.shape[0] if committed is None else committed, *array.shape[1:])
+        fill_value = self.chunks.fill
+        self.fill_is_missing = bool(fill_value != fill_value or fill_value in self.packing.markers)
+        self.vouched_for = committed is not None or fill  # that every row was written
+        self.neighbours = [self.chunks]  # the arrays that share its rows
+        self.unwritten: list[tuple[int, int]] | None = None
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        raw, has_chunk = self.chunks.read(start, stop)
+        if has_chunk is not None and not (self.fill_is_missing or self.vouched_for or has_chunk.all()):
+            self._refuse_unwritten(start, stop)
+        return self.packing.unpack(raw)
+
+    def _refuse_unwritten(self, start: int, stop: int) -> None:
+        if self.unwritten is None:
+            self.unwritten = rows_without_chunks(self.neighbours, self.shape[0])
+        alone = len(self.neighbours) == 1  # then the read has settled it, even if a writer has since filled the gap
+        if alone or any(first < stop and start < last for first, last in self.unwritten):
+            raise InputError(
+                f"{self.name} stores nothing for {_count(self.unwritten or [(start, stop)], self.shape[0])}, so they "
+                f"were either never written or all {self.chunks.fill}: leave them out with rows=, or read them as "
+                f"{self.chunks.fill} with absent_chunks='fill' (--absent-chunks fill)"
+            )
+
+    def notes(self) -> list[str]:
+        notes = []
+        if (waiting := self.chunks.shape[0] - self.shape[0]) > 0:
+            notes.append(f"the last {waiting:,} rows of {self.name} are not committed, and were not read")
+        if self.packing.fill_is_marker and self.chunks.fill == 0 and 0 in self.packing.markers:
+            notes.append(f"the fill value of {self.name} is 0, so its zeros are missing values, as in xarray")
+        return notes
+
+
+def _count(ranges: Sequence[tuple[int, int]], rows: int) -> str:
+    return f"{sum(stop - start for start, stop in ranges):,} of its {rows:,} rows (the first is row {ranges[0][0]:,})"
+
+
+def notes_on_fill(variables: Sequence[Variable], name: str) -> list[str]:
+    """Which rows hold only the fill value, where that is quick to find out."""
+    chunks, rows = [variable.chunks for variable in variables], variables[0].shape[0]
+    settled = all(variable.fill_is_missing or variable.vouched_for for variable in variables)
+    if not settled or sum(math.prod(array.grid()) for array in chunks) > MOST_LISTED_CHUNKS:
+        return []
+    empty = rows_without_chunks(chunks, rows)
+    meaning = "missing values" if all(variable.fill_is_missing for variable in variables) else "the fill value"
+    return [f"{name} stores nothing for {_count(empty, rows)}, which are read as {meaning}"] if empty else []
+
+
+class ZarrSource(Source):
+    """A Zarr array of real numbers."""
+
+    def __init__(self, array: Any, location: Location, *, fill: bool = False) -> None:
+        self.name = location.name
+        self.columns = array_columns(array.shape, self.name)
+        self.variable = Variable(array, location, self.name, fill=fill)
+        self.dtype = batch_dtype(self.variable.dtype, self.name)
+        self.rows, self.unit_rows = self.variable.shape[0], self.variable.unit
+        self.in_memory = self.variable.chunks.stored.in_memory
+        if self.rows and self.columns:
+            self.notes = (*self.variable.notes(), *notes_on_fill([self.variable], self.name), *self._note_on_tail())
+
+    def _note_on_tail(self) -> list[str]:
+        """A last chunk that was only partly written exists, so nothing but its run of fill values shows it."""
+        start, chunks = self.align(self.rows - 1), self.variable.chunks
+        if self.variable.vouched_for or self.unit_rows > 4 * self.batch_rows():
+            return []
+        raw, has_chunk = chunks.read(start, self.rows)
+        raw = raw.reshape(len(raw), -1)
+
+        def all_fill(rows: np.ndarray) -> np.ndarray:
+            return (rows == chunks.fill if chunks.fill == chunks.fill else rows != rows).all(axis=1)
+
+        if not all_fill(raw[-1:])[0] or (has_chunk is not None and not has_chunk.any()):
+            return []
+        runs = np.diff(np.flatnonzero(~all_fill(raw)), prepend=-1, append=len(raw)) - 1
+        if runs[-1] <= max(3, 2 * runs[:-1].max(initial=0)):
+            return []
+        return [
+            f"the last {runs[-1]:,} rows of {self.name} hold only the fill value {chunks.fill}; "
+            "if they were never written, leave them out with rows="
+        ]
+
+    def _step(self) -> int:
+        return max(1, self.batch_rows() // self.unit_rows) * self.unit_rows
+
+    def _window(self) -> int:
+        if not self.variable.chunks.stored.remote:
+            return self._step()
+        return max(1, REMOTE_BATCHES * self.batch_rows() // self._step()) * self._step()
+
+    def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        for first, last in spans(start, stop, self._window()):
+            block = as_batch(self.variable.read(first, last), self.dtype)
+            yield from (block[a - first : b - first] for a, b in spans(first, last, self._step()))
+            del block  # or it would stay while the next is decoded
+
+    def portable(self, start: int, stop: int) -> Source:
+        return ArraySource.holding(self, start, stop) if self.in_memory else self
+
+    def buffer_bytes(self) -> int:
+        chunks = self.variable.chunks
+        padded = math.prod(count * size for count, size in zip(chunks.grid()[1:], chunks.chunk_shape[1:], strict=True))
+        rows = min(self._window(), max(self.rows, self.unit_rows))
+        copies = 4 + (self.dtype != chunks.dtype) + bool(chunks.per_shard)  # the last batch, bytes, chunks, this batch
+        return max(BATCH_BYTES, copies * rows * padded * max(self.dtype.itemsize, chunks.dtype.itemsize))
+
+    def fingerprint(self) -> str:
+        if self.in_memory:
+            return super().fingerprint()
+        return digest_of(self.rows, self.variable.chunks.stamps(), vars(self.variable.packing))

@@ -1,0 +1,127 @@
+"""Opening a Zarr store for reading, and fetching its stored bytes."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import zarr
+from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+from zarr.core.buffer import default_buffer_prototype
+from zarr.core.sync import sync
+from zarr.storage import FsspecStore, LocalStore, MemoryStore
+
+from streamtu.errors import InputError
+from streamtu.sources.locations import Location, stamp_of
+
+READS_IN_FLIGHT = 32
+
+# A key, and which of its bytes: all (None), the last n (-n), or (start, stop).
+Request = tuple[str, int | tuple[int, int] | None]
+
+
+def open_node(location: Location) -> Any:
+    """The array or group at a location, read-only and with its metadata as it is now."""
+    store: Any = LocalStore(location.path, read_only=True)
+    with location.reading():
+        if location.remote:
+            location.filesystem()  # names the extra that is missing
+            store = FsspecStore.from_url(location.path, storage_options=location.storage_options, read_only=True)
+        return _open(store, "", location)
+
+
+def reopen_node(node: Any, fallback_name: str) -> tuple[Any, Location]:
+    """An open array or group afresh, since a handle keeps its old shape and reads a deleted store as all fill."""
+    store = node.store
+    if isinstance(store, LocalStore):
+        location = Location(Path(store.root, node.path))
+        return open_node(location), location
+    location = Location(f"store://{fallback_name}", getattr(getattr(store, "fs", None), "storage_options", None))
+    location.name = Location(str(node.store_path)).name if isinstance(store, FsspecStore) else fallback_name
+    if isinstance(store, FsspecStore | MemoryStore):
+        with location.reading():
+            node = _open(store.with_read_only(True), node.path, location)
+    return node, location
+
+
+def _open(store: Any, path: str, location: Location) -> Any:
+    try:
+        return zarr.open_array(store, path=path, mode="r")
+    except ValueError:  # a group, or no Zarr at all
+        pass
+    try:
+        return zarr.open_group(store, path=path, mode="r", use_consolidated=False)
+    except zarr.errors.NodeNotFoundError:
+        raise InputError(f"there is no Zarr array or group at {location.name}") from None
+
+
+class StoredBytes:
+    """The keys of one array. Local files are read in the calling thread, and other stores many keys at a time."""
+
+    def __init__(self, array: Any) -> None:
+        self.store, self.prefix = array.store, f"{array.path}/" if array.path else ""
+        self.folder = os.path.join(self.store.root, self.prefix) if isinstance(self.store, LocalStore) else None
+        self.in_memory = isinstance(self.store, MemoryStore)
+        self.remote = self.folder is None and not self.in_memory
+
+    def get(self, requests: Sequence[Request]) -> list[bytes | None]:
+        """The bytes of each request, or None where the key does not exist. Every other failure raises."""
+        if self.folder is None:
+            return sync(self._gather(requests))
+        return [_read_file(self.folder + key, part) for key, part in requests]
+
+    async def _gather(self, requests: Sequence[Request]) -> list[bytes | None]:
+        slots, prototype = asyncio.Semaphore(READS_IN_FLIGHT), default_buffer_prototype()
+
+        async def one(key: str, part: int | tuple[int, int] | None) -> bytes | None:
+            span = SuffixByteRequest(-part) if isinstance(part, int) else part and RangeByteRequest(*part)
+            async with slots:
+                found = await self.store.get(self.prefix + key, prototype, span)
+            return None if found is None else found.to_bytes()
+
+        return await asyncio.gather(*(one(*request) for request in requests))
+
+    def listing(self) -> dict[str, str]:
+        """Every key, with text that changes when it is rewritten, where the store can tell."""
+        if self.folder is None:
+            return sync(self._list())
+        stamps = {}
+        for folder, _, files in os.walk(self.folder, followlinks=True):
+            prefix = os.path.join(folder, "").removeprefix(self.folder).replace(os.sep, "/")
+            stamps |= {prefix + file: self._stamp(prefix + file) for file in files}
+        return stamps
+
+    async def _list(self) -> dict[str, str]:
+        if isinstance(self.store, FsspecStore):
+            root = f"{self.store.path.rstrip('/')}/{self.prefix}"
+            found = await self.store.fs._find(root, detail=True)
+            return {key.lstrip("/").removeprefix(root.lstrip("/")): stamp_of(facts) for key, facts in found.items()}
+        return {key.removeprefix(self.prefix): "" async for key in self.store.list_prefix(self.prefix)}
+
+    def _stamp(self, key: str) -> str:
+        try:
+            status = os.stat(f"{self.folder}{key}")
+        except FileNotFoundError:
+            return ""
+        return f"{status.st_size} {status.st_mtime_ns}"
+
+    def stamps(self, keys: Sequence[str]) -> list[Any]:
+        """Something of each key that changes when it is rewritten, had without listing the store."""
+        if self.folder is None:
+            return self.get([(key, -64) for key in keys])
+        return [self._stamp(key) for key in keys]
+
+
+def _read_file(path: str, part: int | tuple[int, int] | None) -> bytes | None:
+    try:
+        with open(path, "rb", buffering=0 if part is None else -1) as file:
+            if part is None:
+                return file.read()
+            if isinstance(part, int):
+                file.seek(max(0, os.fstat(file.fileno()).st_size + part))
+                return file.read()
+            file.seek(part[0])
+            return file.read(part[1] - part[0])
+    except FileNotFoundError:
+        return None
