@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "InputError": "errors",
     "Sample": "sources.sample",
+    "ingest": "sources.ingest",
 }
 __all__ = sorted(_HOMES)
 

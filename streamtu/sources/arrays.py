@@ -34,8 +34,8 @@ def array_columns(shape: tuple[int, ...], name: str) -> tuple[Column, ...]:
 
 def as_batch(block: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Some rows of any array as (rows, columns) of `dtype`, copied only if they must be. Masked cells are NaN."""
-    if type(block) is not np.ndarray and isinstance(block, np.ma.MaskedArray):
-        block = block.astype(dtype).filled(np.nan)
+    if hasattr(block, "mask"):
+        block = np.ma.filled(block.astype(dtype), np.nan)
     return np.asarray(block, dtype).reshape(len(block), math.prod(block.shape[1:]))
 
 
@@ -51,7 +51,7 @@ class ArraySource(Source):
         if hasattr(values, "mask") and self.dtype.kind != "f":
             self.dtype = np.dtype(np.float64)
         self.first_row = 0
-        self.texts: dict[float, str] = {}  # of the codes in its categories
+        self.texts: dict[int, dict[float, str]] = {}  # each category's labels, by its position
 
     @classmethod
     def holding(cls, source: Source, start: int, stop: int) -> "ArraySource":
@@ -60,7 +60,7 @@ class ArraySource(Source):
         part.first_row, part.rows = start, source.rows
         for position, column in enumerate(source.columns):
             if column.kind == "category":
-                part.texts |= source.labels(position, start, stop)
+                part.texts[position] = source.labels(position, start, stop)
         return part
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
@@ -73,7 +73,7 @@ class ArraySource(Source):
         return self.holding(self, start, stop)
 
     def labels(self, column: int, start: int, stop: int) -> dict[float, str]:
-        return labels_from(self.texts, self, column, start, stop)
+        return self.texts.get(column, {})
 
     def buffer_bytes(self) -> int:
         as_stored = type(self.values) is np.ndarray and self.values.dtype == self.dtype
@@ -107,12 +107,3 @@ def maps_whole_file(values: np.ndarray) -> bool:
     if not isinstance(values, np.memmap) or not isinstance(values.base, mmap.mmap):
         return False
     return values.mode != "c" and isinstance(values.filename, str | os.PathLike) and os.path.exists(values.filename)
-
-
-def labels_from(texts: dict[float, str], source: Source, column: int, start: int, stop: int) -> dict[float, str]:
-    """The text of each code in some rows of a column, out of the texts that were kept."""
-    codes: set[float] = set()
-    if source.columns[column].kind == "category":
-        for batch in source.batches(start, stop):
-            codes.update(np.unique(batch[~np.isnan(batch[:, column]), column]).tolist())
-    return {code: texts.get(code, f"#{int(code):x}") for code in codes}

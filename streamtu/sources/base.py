@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 BATCH_BYTES = 8 << 20
+MOST_LABELS = 10_000
 Kind = Literal["number", "category"]
 
 
@@ -79,7 +80,10 @@ class Source(ABC):
         return None
 
     def labels(self, column: int, start: int, stop: int) -> dict[float, str]:
-        """The text of each code that the category at this position has in the rows start to stop."""
+        """The text of each code that the category at this position has in the rows start to stop.
+
+        It may hold other codes too. A column with more than MOST_LABELS texts lacks the later ones.
+        """
         return {}
 
     def buffer_bytes(self) -> int:

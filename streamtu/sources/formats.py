@@ -1,38 +1,139 @@
-"""Which reader a path or an object needs. Each is imported only when it is used."""
+"""Which reader a path or an object needs. Each is imported only when it is used, since their libraries load slowly."""
 
 import os
+import re
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
+from streamtu.errors import InputError
 from streamtu.sources.arrays import ArraySource, FileSource, maps_whole_file
 from streamtu.sources.base import Source
 from streamtu.sources.locations import Location
 from streamtu.sources.sample import Sample
 
+_OTHER_FORMATS = r"\.(xlsx?|xlsm|ods|jsonl?|ndjson|npz|h5|hdf5?|nc|pkl|pickle|feather|arrow|orc|avro|mat|xml|html?)$"
+_ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
 
-def open_source(sample: Sample, name: str, wanted: Any, scratch: Any) -> Source:
-    given = sample.source
+
+def is_zarr_folder(path: str | os.PathLike[str]) -> bool:
+    return any(os.path.isfile(os.path.join(path, file)) for file in _ZARR_FILES)
+
+
+def format_of(sample: Sample) -> str:
+    """One of "zarr", "npy", "parquet" and "csv", or "object" for what is not stored."""
+    if not isinstance(sample.source, str | os.PathLike):
+        return "zarr" if _library(sample.source) == "zarr" else "object"
+    location = Location(sample.source, sample.storage_options)
+    name = location.name.lower().rstrip("/")
+    if not location.remote and not os.path.isfile(location.path):
+        if os.path.isdir(location.path):
+            return "zarr" if is_zarr_folder(location.path) or name.endswith(".zarr") else "parquet"
+        cause = "it is not a regular file" if os.path.exists(location.path) else "there is no such file or store"
+        raise InputError(f"cannot read {location.name}: {cause}")
+    if other := re.search(_OTHER_FORMATS, name):
+        raise InputError(f"cannot read {location.name}: save {other[0]} files as CSV, Parquet, Zarr or .npy")
+    if known := re.search(r"\.(npy|csv|parquet)$", name) or (location.remote and re.search(r"\.(zarr)(/|$)", name)):
+        return known[1]
+    with location.reading():
+        if location.remote:
+            filesystem, path = location.filesystem()
+            if not filesystem.isfile(path):
+                return "zarr" if any(filesystem.isfile(f"{path.rstrip('/')}/{f}") for f in _ZARR_FILES) else "parquet"
+        with location.open() as file:
+            return {b"PAR1": "parquet", b"\x93NUM": "npy"}.get(file.read(4), "csv")
+
+
+def open_source(sample: Sample, form: str, name: str, wanted: Collection[str] | None, scratch: ExitStack) -> Source:
+    """All the rows of a sample's source. `wanted` holds the keys of the only columns that will be used, if known."""
+    if form == "object":
+        return _open_object(sample.source, name, wanted)
+    if form == "zarr":
+        return _open_zarr(sample, name, wanted)
+    location = Location(sample.source, sample.storage_options)
+    if form == "npy":
+        return _open_npy(location, wanted)
+    if form == "parquet":
+        from streamtu.sources.parquet import ParquetSource
+
+        return ParquetSource(location)
+    from streamtu.sources.csv_files import open_csv
+
+    return open_csv(location, sample, wanted, scratch)
+
+
+def _library(given: Any) -> str:
+    """The package that defines an object's class, or the nearest base class that a reader knows."""
+    homes = (cls.__module__.partition(".")[0] for cls in type(given).__mro__)
+    return next((home for home in homes if home in ("zarr", "dask", "xarray", "pandas", "polars", "pyarrow")), "")
+
+
+def _open_zarr(sample: Sample, name: str, wanted: Collection[str] | None) -> Source:
+    from streamtu.sources.ingested import DESCRIPTION, IngestedSource
+    from streamtu.sources.zarr_arrays import ZarrSource
+    from streamtu.sources.zarr_stores import open_node, reopen_node
+
+    if isinstance(sample.source, str | os.PathLike):
+        location = Location(sample.source, sample.storage_options)
+        node = open_node(location)
+    elif hasattr(sample.source, "store_path"):
+        node, location = reopen_node(sample.source, name)
+    else:
+        raise InputError(f"{name} is a Zarr store object: pass the array or the group in it, or its path")
+    fill = sample.absent_chunks == "fill"
+    if not hasattr(node, "shape"):
+        from streamtu.sources.variables import open_group
+
+        return open_group(node, location, wanted, fill=fill)
+    return IngestedSource(node, location) if DESCRIPTION in node.attrs else ZarrSource(node, location, fill=fill)
+
+
+def _open_npy(location: Location, wanted: Collection[str] | None) -> Source:
+    if location.remote:
+        raise InputError(f"cannot read {location.name}: a .npy file must be local, so copy it here or use Zarr")
+    with location.reading(f"{location.name} as a whole .npy file of numbers"):
+        values = np.lib.format.open_memmap(location.path, "r")
+    return _open_object(values, location.name, wanted)
+
+
+def _open_object(given: Any, name: str, wanted: Collection[str] | None) -> Source:
     if isinstance(given, Source):
         return given
-    library = type(given).__module__.partition(".")[0]
-    if isinstance(given, str | os.PathLike):
-        location = Location(given, sample.storage_options)
-        if location.name.endswith(".npy"):
-            with location.reading():
-                return FileSource(np.load(location.path, mmap_mode="r"), location.name)
-        from streamtu.sources.zarr_arrays import ZarrSource
-        from streamtu.sources.zarr_stores import open_node
+    library = _library(given)
+    if library == "xarray" and hasattr(given, "data_vars"):
+        from streamtu.sources.variables import open_dataset
 
-        return ZarrSource(open_node(location), location, fill=sample.absent_chunks == "fill")
-    if library == "zarr":
-        from streamtu.sources.zarr_arrays import ZarrSource
-        from streamtu.sources.zarr_stores import reopen_node
-
-        return ZarrSource(*reopen_node(given, name), fill=sample.absent_chunks == "fill")
+        return open_dataset(given, name, wanted)
+    if library == "xarray":
+        # A variable that xarray has not loaded may be larger than memory.
+        return _open_object(given.chunk("auto").data if _is_lazy(given) else given.data, name, wanted)
     if library == "dask":
+        if not hasattr(given, "chunks"):
+            raise InputError(f"{name} is not a Dask array: write it to Parquet and pass the path")
         from streamtu.sources.dask_arrays import DaskSource
 
         return DaskSource(given, name)
-    values = np.asanyarray(given)
-    return FileSource(values, name) if maps_whole_file(values) else ArraySource(values, name)
+    if not library and not isinstance(given, Mapping):
+        given = _as_array(given, name)
+        if given.dtype.kind not in "OSUTV" or not given.ndim:
+            return FileSource(given, name) if maps_whole_file(given) else ArraySource(given, name)
+    from streamtu.sources.frames import open_frame
+
+    return open_frame(given, name)
+
+
+def _is_lazy(array: Any) -> bool:
+    return array.chunks is None and not array._in_memory and array.dtype.kind in "biuf"
+
+
+def _as_array(given: Any, name: str) -> Any:
+    try:
+        values = np.asanyarray(given)
+    except ValueError:
+        raise InputError(f"the rows of {name} differ in length") from None
+    if not values.ndim and values.dtype.kind == "O":
+        raise InputError(f"{name} is a {type(given).__name__}: pass a dense array, a table or a path")
+    # NumPy would turn the numbers in a list that also holds text into text.
+    return np.array(given, object) if values.dtype.kind == "U" and values is not given else values

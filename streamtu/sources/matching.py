@@ -53,6 +53,7 @@ class Choice:
     source: Source
     positions: list[int]
     named: bool = False  # the user chose these, so all stay
+    splitters: dict[str, str] = field(default_factory=dict)  # why each where= column should go, by its key
     left_out: dict[str | int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -131,13 +132,13 @@ def _identifies(values: np.ndarray, column: Column) -> bool:
     return bool((values == np.round(values)).all() or np.mean(np.isclose(steps, np.median(steps), 1e-3, 0)) > 0.9)
 
 
-def choose(choices: Sequence[Choice], splitters: Sequence[dict[str, str]], matched: bool) -> list[Source]:
-    """Leave out what should go, and with `matched` line the rest up. `splitters` are each sample's where= columns."""
+def choose(choices: Sequence[Choice], matched: bool) -> list[Source]:
+    """Leave out what should go, and with `matched` line the rest up."""
     named = next((choice for choice in choices if choice.named and choice.has_names()), None)
     for choice in choices:
         if matched and named and not choice.named and choice.has_names():
             choice.narrow(named.names())
-    reasons = [choice.unfit() | splitter for choice, splitter in zip(choices, splitters, strict=True)]
+    reasons = [choice.unfit() | choice.splitters for choice in choices]
     for choice, own in zip(choices, reasons, strict=True):
         alike = [r for c, r in zip(choices, reasons, strict=True) if matched and c.has_names() == choice.has_names()]
         choice.leave_out({key: why for found in (*alike, own) for key, why in found.items()})

@@ -4,26 +4,82 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from streamtu.errors import InputError
 from streamtu.sources.base import Source
-from streamtu.sources.formats import open_source
-from streamtu.sources.matching import Choice, choose
+from streamtu.sources.formats import format_of, open_source
+from streamtu.sources.locations import Location
+from streamtu.sources.matching import Choice, choose, find_columns, key_of
 from streamtu.sources.parts import Part
-from streamtu.sources.sample import Sample, column_names
+from streamtu.sources.sample import TEXT_OPTIONS, Sample, column_names
+
+Names = Sequence[str | int] | None
 
 
 @contextmanager
-def open_samples(
-    samples: Sequence[Any], *, columns: Sequence[str | int] | None = None, matched: bool = False
-) -> Iterator[list[Source]]:
-    """Open each sample. With `matched`, all have the same columns, of the same kinds, in the same order."""
+def open_samples(samples: Sequence[Any], *, columns: Names = None, matched: bool = False) -> Iterator[list[Source]]:
+    """Open each sample. With `matched`, all have the same columns, of the same kinds, in the same order.
+
+    Temporary copies last until the context exits.
+    """
+    with open_choices(samples, columns) as choices:
+        yield choose(choices, matched)
+
+
+@contextmanager
+def open_choices(samples: Sequence[Any], columns: Names) -> Iterator[list[Choice]]:
+    """Each sample's rows, and the columns that the user named or else all of them."""
     parts = [sample if isinstance(sample, Sample) else Sample(sample) for sample in samples]
+    columns, forms = column_names("columns", columns), [format_of(part) for part in parts]
+    _check_options(parts, forms)
+    files = [
+        _file_of(part) if form == "csv" else index for index, (part, form) in enumerate(zip(parts, forms, strict=True))
+    ]
     with ExitStack() as scratch:
-        choices = []
-        for sample, name in zip(parts, "XYZ"):
-            source = open_source(sample, name, None, scratch)
-            choice = Choice(Part(source, sample.row_range(source.rows, source.name)), list(range(len(source.columns))))
-            for names in (sample.columns, column_names("columns", columns)):
-                if names:
-                    choice.narrow(names)
-            choices.append(choice)
-        yield choose(choices, [{} for _ in choices], matched)
+        sources: dict[object, Source] = {}
+        for index, (part, form, file) in enumerate(zip(parts, forms, files, strict=True)):
+            if file not in sources:
+                wanted = _wanted([other for other, its in zip(parts, files, strict=True) if its == file], columns)
+                name = "XYZ"[index] if len(parts) <= 3 else f"sample {index + 1}"
+                sources[file] = open_source(part, form, name, wanted, scratch)
+        yield [_choice(sources[file], part, columns, scratch) for part, file in zip(parts, files, strict=True)]
+
+
+def _check_options(parts: Sequence[Sample], forms: Sequence[str]) -> None:
+    """An option must have an effect on some sample. The command line gives the same ones to all."""
+    for option, form in (*((option, "csv") for option in TEXT_OPTIONS), ("absent_chunks", "zarr")):
+        takers = [its for part, its in zip(parts, forms, strict=True) if getattr(part, option) not in (None, "refuse")]
+        if takers and form not in takers:
+            raise InputError(f"{option} applies only to {'CSV files' if form == 'csv' else 'Zarr stores'}")
+
+
+def _file_of(sample: Sample) -> object:
+    """Equal for samples that can share one parse of a file."""
+    return Location(sample.source).path, repr(sample.storage_options), *(getattr(sample, o) for o in TEXT_OPTIONS)
+
+
+def _wanted(parts: Sequence[Sample], columns: Names) -> set[str] | None:
+    """The keys of all the columns that these samples use, if all were given by name."""
+    if not all(part.columns or columns for part in parts):
+        return None
+    names = [name for part in parts for name in (*(part.columns or ()), *(columns or ()), *(part.where or ()))]
+    return set(map(key_of, names)) if all(isinstance(name, str) for name in names) else None
+
+
+def _choice(source: Source, sample: Sample, columns: Names, scratch: ExitStack) -> Choice:
+    if sample.rows is not None:
+        start, stop = sample.row_range(source.rows, source.name)
+        source = Part(source, (start, stop))
+        source.name = f"{source.name}[{start}:{stop}]"
+    choice = Choice(source, list(range(len(source.columns))))
+    for names in (sample.columns, columns):
+        if names:
+            choice.narrow(names)
+    if sample.where:
+        from streamtu.sources.filtering import rows_where
+
+        splitters = find_columns(source.columns, list(sample.where), source.name)
+        where = dict(zip(splitters, sample.where.values(), strict=True))
+        choice.source = rows_where(source, where, choice.positions, scratch)
+        choice.positions = list(range(len(choice.positions)))
+        choice.splitters = {key_of(source.columns[p].name): "used to choose the rows" for p in splitters}
+    return choice

@@ -71,11 +71,14 @@ class Variable:
         fill_value = self.chunks.fill
         self.fill_is_missing = bool(fill_value != fill_value or fill_value in self.packing.markers)
         self.vouched_for = committed is not None or fill  # that every row was written
+        self.stores_every_chunk = False
         self.neighbours = [self.chunks]  # the arrays that share its rows
         self.unwritten: list[tuple[int, int]] | None = None
 
     def read(self, start: int, stop: int) -> np.ndarray:
         raw, has_chunk = self.chunks.read(start, stop)
+        if has_chunk is not None and self.stores_every_chunk:
+            raise InputError(f"{self.name} is damaged: a chunk in rows {start:,} to {stop - 1:,} is missing")
         if has_chunk is not None and not (self.fill_is_missing or self.vouched_for or has_chunk.all()):
             self._refuse_unwritten(start, stop)
         return self.packing.unpack(raw)

@@ -152,7 +152,7 @@ class Chunks:
         by_shard = defaultdict(list)
         for index in indices:
             by_shard[self.key(index)].append(index)
-        found = {}
+        found: dict[Index, Any] = {}
         for key, members in by_shard.items():
             found.update(zip(members, self._fetch_from_shard(key, members), strict=True))
         return [found[index] for index in indices]

@@ -86,7 +86,7 @@ class StoredBytes:
         """Every key, with text that changes when it is rewritten, where the store can tell."""
         if self.folder is None:
             return sync(self._list())
-        stamps = {}
+        stamps: dict[str, str] = {}
         for folder, _, files in os.walk(self.folder, followlinks=True):
             prefix = os.path.join(folder, "").removeprefix(self.folder).replace(os.sep, "/")
             stamps |= {prefix + file: self._stamp(prefix + file) for file in files}

@@ -190,7 +190,7 @@ def test_a_group_with_one_array_a_column(tmp_path):
     assert not values_of(Sample(group, columns="zeros")).any()
     for array in group.array_values():
         array.resize((300,))
-    with pytest.raises(InputError, match="175 of its 300 rows|180 of its 300 rows"):
+    with pytest.raises(InputError, match="180 of its 300 rows"):
         values_of(tmp_path / "g")
 
 
