@@ -1,5 +1,7 @@
 """Text to codes: whole numbers that depend on the text alone. Ingested stores hold them, so they must never change."""
 
+import unicodedata
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,8 +28,12 @@ def codes_of(cells: pa.Array, labels: dict[float, str] | None = None) -> np.ndar
 
 
 def _tidy(values: pa.Array) -> pa.Array:
-    """Text without the spaces around it, and with one spelling of each truth value."""
+    """Text without the spaces around it, and with one spelling of each accent and each truth value."""
     texts = pc.utf8_trim_whitespace(values.cast(pa.large_string())).fill_null("")
+    accented = pc.invert(pc.string_is_ascii(texts))
+    if accented.true_count:
+        composed = [unicodedata.normalize("NFC", text) for text in texts.filter(accented).to_pylist()]
+        texts = pc.replace_with_mask(texts, accented, pa.array(composed, texts.type))
     spelling = pc.index_in(texts, pa.array(list(_TRUTHS), texts.type))
     if spelling.null_count == len(texts):
         return texts

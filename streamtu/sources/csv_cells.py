@@ -1,6 +1,7 @@
 """One column of a text file: what kind it is, and its cells as numbers."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamtu.sources.base import Column
+from streamtu.sources.base import MOST_LABELS, Column
 from streamtu.sources.categories import codes_of
 from streamtu.sources.tables import A_SAVED_INDEX, is_unnamed
 from streamtu.sources.times import A_TIMESTAMP, NOT_ISO, looks_like_times, seconds_of
@@ -28,6 +29,8 @@ NUMBER_LIKE = (
     rf"(e[-+]?\d+)?[{_SPACES}]?[%$€£)-]?$"
 )
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+_WITH_UNIT = r"^[-+]?\d+(?P<fraction>[.,]\d+)? ?(?P<unit>[^\d\s.,][^\d]{0,7})$"
+MOST_LEVELS = 12  # "36 months" and "60 months" are categories, and many more such texts are measurements
 _GROUP_MARKS = {" ": f"[{_SPACES}]", "'": "['’]", ".": r"\.", ",": ","}
 
 
@@ -87,7 +90,9 @@ class TextColumn:
         distinct = cells.drop_null().unique()
         if looks_like_times(distinct):
             self.column = replace(self.column, unfit=A_TIMESTAMP)
-        elif 2 * pc.match_substring_regex(distinct, NUMBER_LIKE).true_count <= len(distinct):
+        elif 2 * pc.match_substring_regex(distinct, NUMBER_LIKE).true_count <= len(distinct) and not _has_unit(
+            distinct
+        ):
             self.column = replace(self.column, kind="category")
 
     def _standard(self, cells: pa.Array) -> pa.Array:
@@ -113,14 +118,32 @@ class TextColumn:
         text = str(cells[row].as_py())[:40]
         if re.fullmatch(r"[-+]?\d[\d.,' ]*", text):
             way_out = "say how numbers are written with decimal= and thousands= (--decimal, --thousands)"
-        elif re.match(NUMBER_LIKE, text):
+        elif re.match(NUMBER_LIKE, text) or re.match(_WITH_UNIT, text):
             way_out = "write plain numbers there, or read the column as text with categories= (--categories)"
         else:
             way_out = (
                 "if it means a missing value, add it to missing= (--missing); if the column is text, name it in "
-                "categories= (--categories)" + ("; if it belongs above the table, remove it" * (first_row + row < 2))
+                "categories= (--categories)"
+                + ("; if it is a heading, remove its line or the title above it" * (first_row + row < 2))
             )
         return f"holds numbers, but {text!r} in row {first_row + row:,} cannot be read as one: {way_out}"
 
+    def lookalikes(self) -> list[str]:
+        """Two of its categories that differ only in letter case, width or a closing full stop, if there are any."""
+        seen: dict[str, str] = {}
+        for text in self.labels.values() if len(self.labels) < MOST_LABELS else ():
+            if (other := seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)) != text:
+                return [other, text]
+        return []
+
     def unusual_spellings(self) -> list[str]:
         return sorted(self.spellings.intersection(OTHER_MISSING).difference(self.own_missing))
+
+
+def _has_unit(distinct: pa.Array) -> bool:
+    """Whether these texts are measurements in one unit, such as "39.1 mm", which must not pass for categories."""
+    found = pc.extract_regex(distinct[:1000], _WITH_UNIT)
+    parts = found.drop_null().to_pylist()
+    if 2 * len(parts) <= len(found) or len({part["unit"] for part in parts}) > 1:
+        return False
+    return len(parts) > MOST_LEVELS or any(part["fraction"] for part in parts)

@@ -132,10 +132,8 @@ def _find_header(rows: list[Row], width: int, sample: Sample, name: str) -> tupl
         above = [i for i in fitting if i < data and (rows[i].filled() > 1 or width <= 2 or not rows[i].cells[0])]
         above = above[::-1] if width == 1 else above
         top = max(above, key=lambda i: (rows[i].filled(), not rows[i].cells[0].startswith("#")), default=data)
-        if top == data > 0 and len(rows[data - 1].cells) == width - 1 > 1 and rows[data - 1].filled() == width - 1:
-            top -= 0 if any(map(_is_value, rows[data - 1].cells)) else 1  # R writes no name above its row names
-        elif top == data > 0 and any(map(_is_value, rows[data - 1].cells[1:])) and len(rows[data - 1].cells) > 2:
-            top -= 1  # a row of data with the wrong number of fields is an error, and no title
+        if top == data > 0 and _is_part_of_table(rows[data - 1], rows[data]):
+            top -= 1
     has_header = sample.header
     if has_header is None:
         below = [rows[index].cells for index in fitting if index > top]
@@ -147,6 +145,11 @@ def _find_header(rows: list[Row], width: int, sample: Sample, name: str) -> tupl
         else:
             has_header = top != data or _names_are_numbers(rows[top].cells, typed, below, name)
     return (rows[top], top + 1) if has_header else (None, top)
+
+
+def _is_part_of_table(row: Row, below: Row) -> bool:
+    """Whether a row of the wrong width is names or data, and so must fit or be refused, rather than a title."""
+    return row.filled() > 1 and row.end_line == below.first_line and not row.cells[0].startswith("#")
 
 
 def _names_are_numbers(cells: list[str], typed: list[int], below: list[list[str]], name: str) -> bool:

@@ -12,8 +12,12 @@ from dask.local import get_sync
 from dask.optimization import cull
 
 from streamtu.errors import InputError
-from streamtu.sources.arrays import array_columns, as_batch, batch_dtype
+from streamtu.sources.arrays import ArraySource, array_columns, as_batch, batch_dtype
 from streamtu.sources.base import Source, digest_of
+
+
+def _is_future(task: Any) -> bool:
+    return type(task).__name__ == "Future"
 
 
 class DaskSource(Source):
@@ -27,7 +31,12 @@ class DaskSource(Source):
         if isinstance(array._meta, np.ma.MaskedArray) and self.dtype.kind != "f":
             self.dtype = np.dtype(np.float64)
         self.token = array.name
-        (array,) = dask.optimize(array.rechunk(dict.fromkeys(range(1, array.ndim), -1)))
+        array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+        # The blocks of an array that was persisted on a cluster can be fetched only by the client that holds them,
+        # and optimising would drop them from the graph.
+        self.in_memory = any(map(_is_future, array.__dask_graph__().values()))
+        if not self.in_memory:
+            (array,) = dask.optimize(array)
         self.graph, self.key, self.axes = dict(array.__dask_graph__()), array.name, array.ndim
         self.edges = [0, *accumulate(array.chunks[0])]
         self.unit_rows = max(1, *array.chunks[0])
@@ -38,13 +47,17 @@ class DaskSource(Source):
     def _keys(self, blocks: range) -> list[Any]:
         return list(product([self.key], blocks, *[[0]] * (self.axes - 1)))
 
+    def _graph(self, blocks: range) -> dict[Any, Any]:
+        return cull(self.graph, self._keys(blocks))[0]
+
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
         blocks, step = self._blocks(start, stop), max(1, self.batch_rows() // self.unit_rows)
         for index in range(0, len(blocks), step):
             some = blocks[index : index + step]
             keys, first = self._keys(some), self.edges[some[0]]
+            graph = {key: task.result() if _is_future(task) else task for key, task in self._graph(some).items()}
             # Empty callbacks keep these inner tasks out of the progress of the computation around them.
-            parts = [as_batch(p, self.dtype) for p in get_sync(cull(self.graph, keys)[0], keys, callbacks=[])]
+            parts = [as_batch(p, self.dtype) for p in get_sync(graph, keys, callbacks=[])]
             batch = parts[0] if len(parts) == 1 else np.concatenate(parts)
             if batch.shape != (self.edges[some[-1] + 1] - first, len(self.columns)):
                 raise InputError(f"the blocks of {self.name} do not have the shapes that its chunks declare")
@@ -54,8 +67,10 @@ class DaskSource(Source):
         return self.edges[bisect_right(self.edges, row) - 1]
 
     def portable(self, start: int, stop: int) -> Source:
+        if self.in_memory:
+            return ArraySource.holding(self, start, stop)
         part = copy(self)
-        part.graph = cull(self.graph, self._keys(self._blocks(start, stop)))[0]
+        part.graph = self._graph(self._blocks(start, stop))
         return part
 
     def fingerprint(self) -> str:

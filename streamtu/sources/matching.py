@@ -1,6 +1,7 @@
 """Which columns of each sample are tested, and which of one sample's stand against which of the other's."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -16,7 +17,7 @@ HEAD_ROWS, STRETCHES, STRETCH_ROWS = 4096, 16, 256
 
 def key_of(name: str | int) -> str:
     """A name without its letter case and stray spaces."""
-    return " ".join(str(name).split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(str(name).split()).casefold())
 
 
 def listed(names: Sequence[str | int]) -> str:

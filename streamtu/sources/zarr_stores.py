@@ -37,8 +37,8 @@ def reopen_node(node: Any, fallback_name: str) -> tuple[Any, Location]:
     if isinstance(store, LocalStore):
         location = Location(Path(store.root, node.path))
         return open_node(location), location
-    location = Location(f"store://{fallback_name}", getattr(getattr(store, "fs", None), "storage_options", None))
-    location.name = Location(str(node.store_path)).name if isinstance(store, FsspecStore) else fallback_name
+    location = Location("store://", getattr(getattr(store, "fs", None), "storage_options", None))
+    location.name = fallback_name
     if isinstance(store, FsspecStore | MemoryStore):
         with location.reading():
             node = _open(store.with_read_only(True), node.path, location)

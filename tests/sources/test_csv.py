@@ -41,6 +41,7 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "spaces": CLEAN.replace(",", " , "),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in LINES),
+    "accents apart": CLEAN.replace("ü", "u\u0308"),
     "minus sign": CLEAN.replace("-", "−"),
     **{f"missing as {text}": CLEAN.replace("NA", text) for text in ("", "None", "na", "-", "?", "#N/A", "null")},
 }
@@ -114,6 +115,7 @@ def test_headers_and_cells(file, content, table):
         ("a\n1\n2\nerr\n3\n", "'err' in row 2.*missing=", {"missing": "err"}, {"a": [1, 2, None, 3]}),
         ("a\n1\n2\n3+\n", "categories=", {"categories": "a"}, {"a": ["1", "2", "3+"]}),
         ("a,b\n1,5%\n2,7%\n", "'5%' in row 0", {"columns": "a"}, {"a": [1, 2]}),
+        ("a\n1.5 mm\n2 mm\n", "'1.5 mm'.*plain numbers", {"categories": "a"}, {"a": ["1.5 mm", "2 mm"]}),
         ("2019,2020\n5.5,2\n", "names or data", {"header": True}, {"2019": [5.5], "2020": [2]}),
         ("a,a\n1,2\n", "2 columns named 'a'", {"columns": [1]}, {"a": [2]}),
         ("a\n1\n".encode("utf-16-le"), "encoding=", {"encoding": "utf-16-le"}, {"a": [1]}),
@@ -134,6 +136,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(file, content, messa
         ("a,b\n1,2\n3,4\n5\n6,7\n", "1 fields where 2 .* line 4"),
         ("1,2,3.5,4\n1,2,3\n4,5,6\n7,8,9\n1,1,1\n", "4 fields where 3"),
         ('a,b\n1,x\n2,x\n3,"y\n4,x\n5,y\n', "quote in row 2 that never closes"),
+        ("a,b\n1,5,2,5\n2,5,3,5\n3,5,1,5\n", "4 fields where 2"),
         (bytes(range(256)), "plain text"),
     ],
 )
@@ -142,9 +145,18 @@ def test_a_broken_file_is_refused(file, content, message):
         table_of(file(content))
 
 
-def test_rows_between_two_stray_quotes_are_reported(file):
-    with opened(file('a,b\n1,x\n2,"x\n3,y\n4,x"\n5,y\n')) as source:
-        assert "2 lines" in source.notes[0]
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ('a,b\n1,x\n2,"x\n3,y\n4,x"\n5,y\n', "2 lines"),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "rows=(0, 2)"),
+        ("a,b\nmale,1\nMale,2\n", "'male' and 'Male' are separate"),
+        ("a,b\nNone,1\nsome,2\n", "'None' as missing"),
+    ],
+)
+def test_what_may_be_a_slip_is_reported(file, content, said):
+    with opened(file(content)) as source:
+        assert said in source.notes[0]
 
 
 def test_skip_rows_and_numbers_that_mean_missing(file):

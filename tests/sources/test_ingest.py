@@ -40,6 +40,13 @@ def test_a_store_keeps_names_kinds_and_texts_through_an_append(store):
     assert array.compressors[0].checksum
 
 
+def test_labels_do_not_travel_with_the_source(tmp_path):
+    tu.ingest({"c": [f"text {i % 3000}" for i in range(6000)]}, tmp_path / "s")
+    with opened(tmp_path / "s") as source:
+        assert len(pickle.dumps(source)) < 5000
+        assert len(source.labels(0, 0, 6000)) == 3000
+
+
 def test_rows_arrive_in_order_across_chunks(tmp_path, monkeypatch):
     monkeypatch.setattr(ingesting, "CHUNK_BYTES", 64)
     monkeypatch.setattr("streamtu.sources.base.BATCH_BYTES", 16 * 9)

@@ -1,5 +1,6 @@
 import pickle
 import shutil
+import tracemalloc
 
 import numcodecs
 import numpy as np
@@ -162,6 +163,18 @@ def test_old_handles_and_consolidated_metadata_do_not_hide_appended_rows(tmp_pat
     zarr.open_array(tmp_path / "g" / "v").append(VALUES[50:, 0])
     for sample in (old, tmp_path / "g"):
         np.testing.assert_array_equal(values_of(sample), VALUES[:, :1])
+
+
+@pytest.mark.parametrize("layout", [dict(chunks=(40_000, 2)), dict(chunks=(5000, 8), shards=(80_000, 8))])
+def test_buffer_bytes_covers_the_measured_peak(tmp_path, layout):
+    write(tmp_path / "a", np.random.default_rng(0).normal(size=(400_000, 8)), compressors=None, **layout)
+    with opened(tmp_path / "a") as source:
+        tracemalloc.start()
+        for _ in source.batches(0, source.rows):
+            pass
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak <= source.buffer_bytes() <= 3 * peak
 
 
 def test_the_fingerprint_follows_the_data(tmp_path):
