@@ -5,7 +5,24 @@ from typing import Any
 
 # Each name is imported on first use, so that `streamtu --help` does not wait for NumPy, numba and Dask.
 _HOMES = {
+    "Block": "inference.block",
+    "CircularAssociation": "statistics.circular",
+    "CustomStatistic": "statistics.custom",
+    "DistanceCovariance": "statistics.distance_covariance",
+    "Energy": "statistics.energy",
+    "Engine": "engine.options",
+    "Full": "inference.full",
+    "HSIC": "statistics.hsic",
+    "Incomplete": "inference.incomplete",
     "InputError": "errors",
+    "KSD": "statistics.ksd",
+    "MMD": "statistics.mmd",
+    "Plan": "results",
+    "Result": "results",
+    "TwoStage": "inference.two_stage",
+    "plan": "api",
+    "u_statistic": "api",
+    "u_test": "api",
     "Sample": "sources.sample",
     "ingest": "sources.ingest",
 }

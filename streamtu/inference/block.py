@@ -1,0 +1,54 @@
+"""The block statistic T_{m,1}, and the B-test."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamtu.engine.runs import USUAL_RUNS, split_points
+from streamtu.errors import InputError, check_choice
+from streamtu.inference.dependence import Units
+from streamtu.inference.method import Method, Outcome, Question, Request, blocks_for, check_block_options
+from streamtu.inference.nulls import mean_pvalue
+from streamtu.inference.table import Means
+
+
+@dataclass(frozen=True)
+class Block(Method):
+    """Test the mean of m independent block values against its bootstrap variance.
+
+    Parameters
+    ----------
+    blocks, exponent
+        m, or else λ for blocks of l = ⌊n^λ⌋ rows. The default is λ = 0.5, and for the B-test at most 1,024 blocks.
+    subsets
+        "drawn" gives T_{m,1}, the mean of I_j = l^(−1/2) × the sum of h over l subsets of block j, drawn with
+        replacement. "all" gives the B-test, the mean of the blocks' U-statistics.
+    """
+
+    blocks: int | None = None
+    exponent: float | None = None
+    subsets: str = "drawn"
+
+    def __post_init__(self) -> None:
+        check_block_options(self.blocks, self.exponent)
+        check_choice("subsets", self.subsets, ("drawn", "all"))
+
+    def request(self, question: Question) -> Request:
+        usual = min(blocks_for(question, 0.5), question.most_blocks, 1024 if self.subsets == "all" else math.inf)
+        blocks = self.blocks or (blocks_for(question, self.exponent) if self.exponent else max(4, int(usual)))
+        if blocks < 2:
+            raise InputError(f"exponent={self.exponent} gives a single block, and a variance needs two: lower it")
+        draws = round(question.size / blocks) if self.subsets == "drawn" else 0
+        return Request(blocks, chosen=bool(self.blocks or self.exponent), draws=draws)
+
+    def test(self, units: Units, question: Question, rng: np.random.Generator) -> Outcome:
+        table = units.table
+        if self.subsets == "drawn":
+            values = table.merge(units.block_edges).terms
+        else:
+            values = table.blocks if isinstance(table, Means) and table.blocks is not None else units.block_estimates
+        means = Means(np.ones(len(values)), values).merge(split_points(len(values), min(len(values), 8 * USUAL_RUNS)))
+        mean = means.row_estimate()
+        statistic = mean if self.subsets == "all" else math.sqrt(self.request(question).draws) * mean
+        return Outcome(statistic, mean_pvalue(means, question.alternative), mean, values, "student", spread=means)

@@ -1,0 +1,118 @@
+"""Rows that come in an order: how long runs must be to act as independent units, and what to do if none are."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from streamtu.engine.runs import USUAL_RUNS, nested_points, split_points
+from streamtu.inference.laws import Spectral, sided, student_pvalue
+from streamtu.inference.table import Table
+
+FEWEST_RUNS = 16
+FLAG = 2.0  # standard errors of lag-one correlation that count as dependence
+# When a sample wanders throughout, its mean may be off by this multiple of the variance among its runs. For a random
+# walk the ratio is 2 on average, but a bounded kernel saturates, and the spectral tail has room to spare.
+WANDER = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """A table whose runs count as independent, and its blocks."""
+
+    table: Table
+    block_edges: np.ndarray
+    by_rows: bool  # the rows themselves count as independent, so pairs inside a run are used
+    merged: bool = False
+    persistent: bool = False  # dependence remains between the longest runs allowed
+
+    @cached_property
+    def coarse(self) -> Table:
+        """The table at a size that is quick to analyse."""
+        count = len(self.table)
+        return self.table if count <= 2 * USUAL_RUNS else self.table.merge(split_points(count, USUAL_RUNS))
+
+    @cached_property
+    def estimate(self) -> float:
+        return self.table.row_estimate() if self.by_rows else self.coarse.run_estimate()
+
+    @cached_property
+    def block_estimates(self) -> np.ndarray:
+        return self.table.block_estimates(self.block_edges, by_rows=self.by_rows)
+
+
+def as_given(table: Table, blocks: int, *, by_rows: bool) -> Units:
+    return Units(table, split_points(len(table), blocks), by_rows)
+
+
+def independent_units(table: Table, blocks: int) -> Units:
+    """Merge neighbouring runs until their lag-one correlation is gone, and then once more.
+
+    The last merge is for the correlation that is too weak to see, which is about half of the last that was seen.
+    """
+    levels = [as_given(table, blocks, by_rows=False)]
+    while len(levels[-1].table) > FEWEST_RUNS:
+        wanted = max(FEWEST_RUNS, len(levels[-1].table) // 2)
+        count = max(1, min(blocks, wanted // max(2, table.arity)))
+        per_block = max(wanted // count, -(-FEWEST_RUNS // count))
+        if count * per_block >= len(levels[-1].table):
+            break
+        edges = nested_points(len(table), count, per_block)
+        levels.append(Units(table.merge(edges), np.arange(count + 1) * per_block, by_rows=False, merged=True))
+    if len(table) < FEWEST_RUNS:
+        return levels[0]
+    scores, correlations = zip(*(lag_one(level.table) for level in levels), strict=True)
+    # Looking at every length finds slow changes that short runs hide. Past the first, it takes more evidence.
+    flagged = -1
+    for index, score in enumerate(scores):
+        if score > (FLAG if index == flagged + 1 else FLAG + 1):
+            flagged = index
+    if flagged < 0:
+        return levels[0]
+    last = len(levels) - 1
+    chosen = levels[min(flagged + 2, last)]
+    persistent = flagged >= last - 1 and max(scores) > FLAG + 1 and np.mean(correlations[-2:]) > 0.4
+    return Units(chosen.table, chosen.block_edges, by_rows=False, merged=True, persistent=bool(persistent))
+
+
+def lag_one(table: Table) -> tuple[float, float]:
+    """The lag-one autocorrelation of the runs' embeddings: in standard errors, and as a correlation."""
+    table = table.select(0, min(len(table), 4 * USUAL_RUNS))
+    count, roots = len(table), np.sqrt(table.sizes)
+    gram = _centred_gram(table) * np.outer(roots, roots)
+    trace = np.trace(gram)
+    if trace <= 1e-9 * np.abs(table.terms).max() * table.sizes.sum():
+        return 0.0, 0.0
+    gram = gram / trace + 1 / (count * (count - 1))  # centring makes independent runs look negatively correlated
+    neighbours = np.diagonal(gram, 1)
+    others = (np.vdot(gram, gram) - np.square(np.diagonal(gram)).sum()) / count
+    # One pair of neighbours that share a rare value is not evidence, so their own squares also bound the error.
+    error = math.sqrt(max(others, np.dot(neighbours, neighbours), 1e-18))
+    return float(neighbours.sum() / error), float(neighbours.sum())
+
+
+def _centred_gram(table: Table) -> np.ndarray:
+    """Inner products of the runs' centred embeddings. Terms that can be negative get the matrix absolute value."""
+    if table.definite:
+        shares = table.sizes / table.sizes.sum()
+        means = table.terms @ shares
+        return table.terms - means - means[:, None] + means @ shares
+    unfolded = np.where(table.weights > 0, table.centred, 0).reshape(len(table), -1)
+    squares, vectors = np.linalg.eigh(unfolded @ unfolded.T)
+    return vectors * np.maximum(squares, 0) ** (1 if table.order == 1 else 0.5) @ vectors.T
+
+
+def wander_pvalue(table: Table, alternative: str) -> float:
+    """The chance of so large an estimate, if each sample's mean is as uncertain as a single one of its runs."""
+    estimate = table.run_estimate()
+    if table.definite:
+        spectrum = WANDER * np.linalg.eigvalsh(_centred_gram(table)) / (len(table) - 1)
+        return Spectral(spectrum).tail(estimate - spectrum.sum())
+    size = math.sqrt(np.vdot(table.weights, table.centred**2)) * (2 * WANDER) ** (table.order / 2)
+
+    def tail(value: float) -> float:  # as if the estimate were a power of one normal number
+        root = math.copysign(abs(value) ** (1 / table.order), value)
+        return student_pvalue(root, size ** (1 / table.order), 4, "greater")
+
+    return sided(tail, tail, estimate, alternative)

@@ -1,0 +1,97 @@
+"""How large θ is: its confidence interval, its size in words, and the test against a tolerance."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from streamtu.inference.nulls import shortfall
+from streamtu.inference.table import Table, centred_variance
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class EffectScale:
+    """A rising curve from |θ|^power to the effect, which is straight between the points given and level after them."""
+
+    wording: str  # with {} where the number goes
+    power: float = 1.0
+    sizes: tuple[float, ...] | np.ndarray = (0.0, 1e150)
+    effects: tuple[float, ...] | np.ndarray = (0.0, 1e150)
+
+    def effect(self, theta: float) -> float:
+        return float(np.interp(theta**self.power, self.sizes, self.effects)) if theta > 0 else 0.0
+
+    def theta(self, effect: float) -> float:
+        return float(np.interp(effect, self.effects, self.sizes)) ** (1 / self.power)
+
+
+class Uncertainty:
+    """The law of θ̂ − θ, for each candidate θ.
+
+    Near the null, θ̂ is a skewed sum of chi-squares. Far from it, θ̂ is normal, with a variance that grows with θ.
+    Matching three cumulants at each θ covers both, and all between. `inflation` multiplies the runs' covariance.
+    """
+
+    def __init__(self, table: Table, estimate: float, *, signed: bool, inflation: float = 1.0) -> None:
+        self._estimate, self._signed, self._freedom = estimate, signed, max(1, len(table) - 1)
+        inflation *= shortfall(table)
+        self._variance = centred_variance(table.centred, table.weights) * inflation**table.order + table.next_variance()
+        self._third = self._along = 0.0
+        runs, shares = len(table), table.sizes / table.sizes.sum()
+        if table.definite:
+            form = inflation * table.weights * table.centred
+            self._third = max(0.0, 8 * float(np.vdot(form @ form, form.T)))
+            projections = table.terms @ shares
+            length = projections @ shares
+            if length > 0:  # the variance of the mean embedding along its own direction
+                squares = np.square(shares * (projections - length)).sum()
+                self._along = float(inflation * squares / length * runs / self._freedom)
+        elif table.order > 1:  # the first-order term, which appears once the null is false
+            others = tuple(range(1, table.order))
+            means = (table.weights * table.terms).sum(others) / table.weights.sum(others)
+            first = table.order**2 * np.square(shares * (means - means @ shares)).sum() * runs / self._freedom
+            self._variance = max(self._variance, float(inflation * first))
+
+    def _spread(self, theta: float) -> float:
+        return math.sqrt(self._variance + 4 * theta * self._along)
+
+    def _score(self, estimate: float, theta: float) -> float:
+        """The normal score of an estimate, by Wilson and Hilferty's cube root of the matched chi-square."""
+        spread = self._spread(theta)
+        if spread == 0:
+            return math.copysign(math.inf, estimate - theta) if estimate != theta else 0.0
+        z = (estimate - theta) / spread
+        skew = min((self._third + 24 * theta * self._along**2) / spread / spread / spread, math.sqrt(8))
+        return z if skew < 1e-6 else 6 / skew * (math.cbrt(1 + skew * z / 2) - 1) + skew / 6
+
+    def interval(self) -> tuple[float, float]:
+        """The values of θ that a two-sided test would not reject."""
+        limit, estimate = float(stdtrit(self._freedom, (1 + CONFIDENCE) / 2)), self._estimate
+        if self._signed:
+            return estimate - limit * self._spread(0), estimate + limit * self._spread(0)
+        top = max(estimate, 0.0)
+        far = top + 4 * limit * (self._spread(top) + 4 * limit * self._along)
+        low = _crossing(lambda theta: self._score(estimate, theta) > limit, 0.0, top)
+        return low, _crossing(lambda theta: self._score(top, theta) > -limit, top, far)
+
+    def pvalue_beyond(self, theta: float, alternative: str) -> float:
+        """The p-value of the hypothesis that θ is no farther from its null value than this."""
+        sides = {"greater": (1,), "less": (-1,), "two-sided": (1, -1)}[alternative]
+        farthest = max(side * self._estimate for side in sides)
+        return min(
+            1.0, sum(float(stdtr(self._freedom, -self._score(farthest, end * theta))) for end in (1, -1)[: len(sides)])
+        )
+
+
+def _crossing(holds: Callable[[float], bool], low: float, high: float) -> float:
+    """Where a condition stops holding, between two ends."""
+    if not holds(low):
+        return low
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return high

@@ -1,0 +1,39 @@
+"""The incomplete U-statistic."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamtu.errors import check_count
+from streamtu.inference.dependence import Units
+from streamtu.inference.method import Method, Outcome, Question, Request
+from streamtu.inference.nulls import mean_pvalue
+
+
+@dataclass(frozen=True)
+class Incomplete(Method):
+    """Test the mean of h over N random subsets of the rows, by its normal limit.
+
+    Parameters
+    ----------
+    subsets
+        N. The limit needs N / n → 0, and the default is n^0.8.
+    """
+
+    subsets: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.subsets is not None:
+            check_count("subsets", self.subsets, 8)
+
+    def request(self, question: Question) -> Request:
+        return Request(1, draws=self.subsets or max(8, int(question.size**0.8)))
+
+    def test(self, units: Units, question: Question, rng: np.random.Generator) -> Outcome:
+        # The draws share rows, which adds the variance of the complete U-statistic. By Hoeffding's inequality, that
+        # is at most k / n times the variance of h. It is far less at a degenerate null, but a signed h may be the
+        # user's own, whose degeneracy is not relied on.
+        draws, share = units.table.counts.sum(), question.order / min(question.rows)
+        pvalue = mean_pvalue(units.coarse, question.alternative, 1 + draws * (share if question.signed else share**2))
+        estimate = units.estimate
+        return Outcome(estimate, pvalue, estimate, np.array([estimate]), "student", inflation=1 + draws * share)

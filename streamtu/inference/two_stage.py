@@ -1,0 +1,151 @@
+"""Ho and Shieh's two-stage statistic T_{m,t}, and its nulls."""
+
+import math
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from streamtu.errors import InputError, check_choice, check_count
+from streamtu.inference import nulls
+from streamtu.inference.dependence import Units
+from streamtu.inference.laws import hermite_pvalue
+from streamtu.inference.method import Method, Outcome, Question, Request, blocks_for, check_block_options
+from streamtu.inference.table import Means, Table
+
+MOST_RESAMPLED_BLOCKS = 1024
+
+
+@dataclass(frozen=True)
+class TwoStage(Method):
+    """The two-stage test: a U-statistic of order t over the U-statistics of m blocks.
+
+    Under the null, m^(t/2) T_{m,t} tends to v^t H_t(Z), for the Hermite polynomial H_t and a standard normal Z.
+
+    Parameters
+    ----------
+    order
+        t, from 2 to 12.
+    blocks, exponent
+        m, or else λ for blocks of ⌊n^λ⌋ rows. The default is λ = 0.85 with at least four blocks: more lose power.
+    null
+        "auto" takes the larger of the Hermite p-value and that of θ̂ under the table's spectral law, which keeps the
+        level with few blocks. "resample" flips the signs of runs. "hermite" is the bare limit.
+    n_resamples
+        For the nulls that resample. By default 999, and more where alpha is below 0.01.
+    """
+
+    order: int = 2
+    blocks: int | None = None
+    exponent: float | None = None
+    null: str = "auto"
+    _: KW_ONLY
+    n_resamples: int | None = None
+
+    def __post_init__(self) -> None:
+        check_count("order", self.order, 2, 12)
+        check_block_options(self.blocks, self.exponent)
+        check_choice("null", self.null, ("auto", "resample", "hermite"))
+        if self.n_resamples is not None:
+            check_count("n_resamples", self.n_resamples, 1, nulls.MOST_RESAMPLES)
+
+    def request(self, question: Question) -> Request:
+        if self.order > 2 and question.degeneracy == 0:
+            raise InputError(f"order={self.order} has no Hermite limit when degeneracy is 0: use TwoStage(order=2)")
+        fewest = max(4, self.order)
+        usual = max(fewest, min(blocks_for(question, 0.85), question.most_blocks))
+        blocks = self.blocks or (blocks_for(question, self.exponent) if self.exponent else usual)
+        if blocks < self.order:
+            raise InputError(f"order={self.order} needs at least {self.order} blocks, but these settings give {blocks}")
+        if self.null == "resample":
+            nulls.resample_count(self.n_resamples, question.alpha)
+            if blocks > MOST_RESAMPLED_BLOCKS:
+                raise InputError(f"null='resample' takes at most {MOST_RESAMPLED_BLOCKS:,} blocks, not {blocks:,}")
+        return Request(blocks, chosen=bool(self.blocks or self.exponent), windows=self.null != "resample")
+
+    def test(self, units: Units, question: Question, rng: np.random.Generator) -> Outcome:
+        table, power = units.coarse, (question.degeneracy + 1) / 2
+        if isinstance(units.table, Means):
+            return self._test_windows(units, units.table, question)
+        if len(units.block_edges) <= self.order:
+            raise InputError(f"the rows make only {len(table)} independent runs, too few for order={self.order}")
+        blocks, estimate, v = units.block_estimates, units.estimate, table.v()
+        lowered = table.lowered()
+        if lowered is not None and self.null != "auto" and self._guard(lowered, question, rng)[0] > question.alpha:
+            raise InputError(f"h does not look degenerate of order {question.degeneracy}: try a lower degeneracy")
+        scale = (question.size / len(blocks)) ** power
+        statistic = float(two_stage(scale * blocks, scale * estimate, self.order))
+        if self.null == "resample":
+            return Outcome(statistic, self._resample(units, question, rng), estimate, blocks, "resample", v)
+        # A block of g runs has fewer subsets than its rows would, so its U_j varies more.
+        runs = int(units.block_edges[1])
+        widening = 1 if units.by_rows else math.sqrt(runs**table.order / math.perm(runs, table.order))
+        pvalue = self._hermite(scale * blocks, scale * estimate, v * widening, question)
+        if self.null == "hermite":
+            return Outcome(statistic, pvalue, estimate, blocks, "hermite", v)
+        guard, null = self._guard(lowered or table, question, rng)
+        return Outcome(statistic, max(pvalue, guard), estimate, blocks, f"hermite and {null}", v)
+
+    def _guard(self, table: Table, question: Question, rng: np.random.Generator) -> tuple[float, str]:
+        if table.order > 2:
+            count = nulls.resample_count(self.n_resamples, question.alpha)
+            return nulls.resampled_pvalue(table, question.alternative, count, rng), "resample"
+        return nulls.spectral_law(table).pvalue(table.run_estimate(), question.alternative), "spectral"
+
+    def _test_windows(self, units: Units, windows: Means, question: Question) -> Outcome:
+        assert windows.blocks is not None
+        blocks, estimate = windows.blocks, windows.row_estimate()
+        scale = (question.size / len(blocks)) ** ((question.degeneracy + 1) / 2)
+        spread = blocks.std(ddof=1)
+        share = windows.terms.var(ddof=1) / len(windows) * len(blocks) / spread**2 if spread else 0
+        pvalue = self._hermite(scale * blocks, scale * estimate, scale * spread, question, min(share, 0.99))
+        statistic, null = float(two_stage(scale * blocks, scale * estimate, self.order)), "hermite"
+        if self.null == "auto":
+            pvalue, null = max(pvalue, nulls.mean_pvalue(units.coarse, question.alternative)), "hermite and student"
+        return Outcome(statistic, pvalue, estimate, blocks, null, float(scale * spread))
+
+    def _hermite(self, blocks: np.ndarray, estimate: float, v: float, question: Question, share: float = 0) -> float:
+        if self._wrong_side(estimate, question) or v == estimate == 0:
+            return 1.0
+        unit = max(v, 1e-12 * abs(estimate)) / math.sqrt(len(blocks))  # two different constants still differ
+        value = float(two_stage(blocks / unit, estimate / unit, self.order))
+        return hermite_pvalue(value, self.order, question.alternative, share)
+
+    def _wrong_side(self, estimate: float, question: Question) -> bool:
+        """An even t cannot see the direction, so a one-sided test of a signed statistic must look for itself."""
+        direction = {"greater": 1, "less": -1, "two-sided": 0}[question.alternative]
+        return question.signed and self.order % 2 == 0 and direction * estimate < 0
+
+    def _resample(self, units: Units, question: Question, rng: np.random.Generator) -> float:
+        table = units.table
+        size = np.abs(table.terms).max() or 1.0  # keeps high powers in range
+        form = table.weights * table.terms / size
+        spans = [slice(*span) for span in pairwise(units.block_edges)]
+        inside = [form[(span,) * table.order] / table.weights[(span,) * table.order].sum() for span in spans]
+        rest, inflation = math.sqrt(table.next_variance()) / size, nulls.shortfall(table)
+
+        def statistic(signs: np.ndarray, noise: np.ndarray | float = 0) -> np.ndarray:
+            blocks = [nulls.flipped(part, signs[:, span]) for part, span in zip(inside, spans, strict=True)]
+            return two_stage(np.stack(blocks, axis=-1), nulls.flipped(form, signs) + noise, self.order)
+
+        def resampled(signs: np.ndarray) -> np.ndarray:
+            return statistic(signs, rest * rng.standard_normal(len(signs))) * inflation**self.order
+
+        if self._wrong_side(units.estimate, question):
+            return 1.0
+        observed = float(statistic(np.ones((1, len(table))))[0])
+        side = question.alternative if self.order % 2 else "greater"
+        count = nulls.resample_count(self.n_resamples, question.alpha)
+        return nulls.flip_pvalue(resampled, observed, table, side, count, rng)
+
+
+def two_stage(blocks: np.ndarray, estimate: np.ndarray | float, order: int) -> np.ndarray:
+    """T_{m,t}, from the U_j (along the last axis) and θ̂, both already multiplied by l^((d+1)/2).
+
+    The mean over t-subsets is an elementary symmetric polynomial, built one order at a time in O(m t).
+    """
+    centred, count = blocks - np.expand_dims(estimate, -1), blocks.shape[-1]
+    partial = np.cumsum(centred, axis=-1)
+    for degree in range(1, order):
+        partial = np.cumsum(centred[..., degree:] * partial[..., :-1], axis=-1)
+    return partial[..., -1] / float(math.comb(count, order)) + np.power(estimate, order)

@@ -1,0 +1,100 @@
+"""From a table to a judgement: choose the units, run the method, and allow for order and for a tolerance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from streamtu.engine.pilot import Pilot
+from streamtu.errors import InputError
+from streamtu.inference import ordering
+from streamtu.inference.dependence import WANDER, Units, as_given, independent_units, wander_pvalue
+from streamtu.inference.effect import EffectScale, Uncertainty
+from streamtu.inference.laws import SMALLEST_P
+from streamtu.inference.method import Method, Outcome, Question
+from streamtu.inference.table import Means, Table
+
+_WAY_OUT = "If the order of the rows means nothing, use shuffle=True (--shuffle)."
+
+
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """The units that a table is tested in. `doubt` says why they may not be independent."""
+
+    units: Units
+    doubt: str = ""
+    columns: tuple[str | int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def arrange(
+    table: Table, blocks: int, pilots: Sequence[Pilot], *, check_order: bool, by_rows: bool, relates: bool
+) -> Arrangement:
+    """Find the units. With `relates`, the statistic asks whether the pilots' two sides are independent."""
+    if not check_order:
+        return Arrangement(as_given(table, blocks, by_rows=by_rows))
+    if isinstance(table, Means):  # nearby rows have already met in h, so no merging can undo their dependence
+        columns = ordering.serial_columns(pilots)
+        doubt = (
+            f"Each row resembles the one before in {ordering.listed(columns)}, and this route needs independent rows. "
+            f"{_WAY_OUT} Otherwise use TwoStage or Full, on the exact or the features route."
+        )
+        return Arrangement(as_given(table, blocks, by_rows=True), doubt if columns else "", tuple(columns))
+    units = independent_units(table, blocks)
+    if not units.persistent:
+        return Arrangement(units)
+    if relates and any(map(ordering.sorted_columns, pilots)):
+        # Sorting by one side cannot put the other in any order unless the two are related: the wander is the finding.
+        note = f"{ordering.wander_cause(pilots)[0]}, so its order was read as the work of sorting and not of time."
+        return Arrangement(as_given(table, blocks, by_rows=False), notes=(note,))
+    cause, columns = ordering.wander_cause(pilots)
+    doubt = (
+        f"{cause}, and the finding is not large beside that movement. {_WAY_OUT} "
+        "Otherwise compare steadier stretches, take out the trend, or leave those columns out."
+    )
+    return Arrangement(units, doubt, tuple(columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    outcome: Outcome
+    verdict: str
+    interval: tuple[float, float]  # for θ less its null value
+    effect: float
+    effect_interval: tuple[float, float]
+
+
+def judge(
+    arrangement: Arrangement,
+    method: Method,
+    question: Question,
+    scale: EffectScale,
+    tolerance: float,
+    rng: np.random.Generator,
+) -> Judgement:
+    units = arrangement.units
+    outcome, table = method.test(units, question, rng), units.coarse
+    pvalue, inflation = outcome.pvalue, WANDER * len(table) if units.persistent else 1.0
+    if arrangement.doubt:
+        pvalue = max(pvalue, wander_pvalue(table, question.alternative) if units.persistent else 1.0)
+    # The interval is centred on the method's own estimate, so it needs the spread of that one.
+    spread = outcome.spread or table
+    uncertainty = Uncertainty(spread, outcome.estimate, signed=question.signed, inflation=inflation * outcome.inflation)
+    if tolerance:
+        if tolerance >= scale.effects[-1]:
+            raise InputError(
+                f"tolerance must be below {scale.effects[-1]:g}, the largest effect here, not {tolerance:g}"
+            )
+        pvalue = max(pvalue, uncertainty.pvalue_beyond(scale.theta(tolerance), question.alternative))
+    if np.isnan(pvalue + outcome.statistic + outcome.estimate):
+        raise InputError("the statistic overflowed: rescale the data, or the function that gives its values")
+    verdict = "rejected" if pvalue <= question.alpha else "inconclusive" if arrangement.doubt else "not rejected"
+    low, high = uncertainty.interval()
+    size = abs(outcome.estimate) if question.signed else outcome.estimate
+    return Judgement(
+        replace(outcome, pvalue=float(min(max(pvalue, SMALLEST_P), 1))),
+        verdict,
+        (float(low), float(high)),
+        scale.effect(size),
+        (scale.effect(max(low, -high)), scale.effect(max(high, -low))),
+    )

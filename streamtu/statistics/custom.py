@@ -1,0 +1,214 @@
+"""A U-statistic of the user's own."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+
+from streamtu.engine.pieces import Patch, Piece, Scheme, Sums
+from streamtu.engine.pilot import Pilot
+from streamtu.engine.runs import USUAL_RUNS, Cutter, Runs
+from streamtu.errors import InputError, check_between, check_choice, check_count
+from streamtu.inference.effect import EffectScale
+from streamtu.inference.method import Request
+from streamtu.inference.subset_table import SubsetTable
+from streamtu.inference.table import Means
+from streamtu.sources.base import Source
+from streamtu.statistics.base import Model, Rows, Statistic, tile_bytes
+from streamtu.statistics.draws import batch_size, draw_subsets, whole_runs
+from streamtu.statistics.encoding import Unchanged
+from streamtu.statistics.user_functions import call_checked
+
+EXACT_SUBSETS = 2e8  # about a second, for a simple h
+MOST_CELLS = 2**23  # in the table, which has one axis of runs for each argument of h
+WINDOW_SUBSETS, ROW_SUBSETS = 5e7, 64  # the budget of windows: in all, or for each row, whichever is more
+FEWEST_WINDOWS = 32
+_UNCHANGED = Unchanged("a comparison in h could pass over it unseen, so leave such rows or columns out")
+
+
+@dataclass(frozen=True)
+class CustomStatistic(Statistic):
+    """The U-statistic of your own symmetric function. The null: its mean θ is `null_value`.
+
+    The data is one sample, or `(x, y)` with equal rows, whose columns are then joined.
+
+    Parameters
+    ----------
+    h
+        Takes `order` read-only float64 arrays of shape (batch, columns), and returns shape (batch,).
+    order
+        k, from 1 to 12.
+    degeneracy
+        d under the null: fixing any d arguments leaves the mean of h unchanged. It is 0 for most classical statistics.
+    route
+        "exact" sums all C(n, k) subsets. "windows" sums those within short windows of rows, in linear time and with
+        less power. "auto" is exact up to 2 × 10⁸ subsets.
+    """
+
+    h: Callable[..., np.ndarray]
+    order: int
+    degeneracy: int
+    null_value: float = 0.0
+    _: KW_ONLY
+    route: str = "auto"
+    sample_counts: ClassVar[tuple[int, ...]] = (1, 2)
+    signed: ClassVar[bool] = True
+    finding: ClassVar[str] = "The mean of h is not its null value"
+    no_finding: ClassVar[str] = "The mean of h was not shown to differ from its null value"
+
+    def __post_init__(self) -> None:
+        if not callable(self.h):
+            raise InputError(f"h must be a function, not {self.h!r}")
+        check_count("order", self.order, 1, 12)
+        check_count(f"degeneracy, for order={self.order},", self.degeneracy, 0, self.order - 1)
+        check_between("null_value", self.null_value, -math.inf)
+        check_choice("route", self.route, ("auto", "exact", "windows"))
+
+    def scheme(self, sources: Sequence[Source], request: Request) -> Scheme:
+        rows, k, columns = tuple(s.rows for s in sources), self.order, sum(len(s.columns) for s in sources)
+        subsets, held = (
+            math.comb(rows[0], k),
+            tile_bytes(sources, columns) + 32 * (k + 2) * batch_size(columns) * columns,
+        )
+        usual = min(USUAL_RUNS, round(2 ** (18 / k)))
+        runs = Runs.over(rows, request.blocks, max(2, k), usual)
+        fits = runs.count**k <= MOST_CELLS
+        if self.route == "exact" and not fits:
+            raise InputError(f"exact sums of order {k} over {runs.count} runs need too large a table: use fewer blocks")
+        if self.route == "exact" or (self.route == "auto" and fits and (subsets <= EXACT_SUBSETS or k == 1)):
+            reading = "together" if k == 1 else "joint stripes"
+            held += (k > 1) * 24 * rows[0] * columns
+            return Scheme("exact", runs, reading, 3e-9 * subsets / rows[0], held, 96 * runs.count ** (k - 1))  # type: ignore[arg-type]
+        if not request.windows:
+            raise InputError(
+                f"this method needs the whole-sample sums of h, over {subsets:.2g} subsets: "
+                "use TwoStage() or Block(), or else route='exact' if you can wait"
+            )
+        blocks, group = self._windows(rows[0], request)
+        each = math.comb(group * -(-rows[0] // blocks), k) / (group * rows[0] / blocks)
+        return Scheme("windows", Runs(rows, blocks, 1), "runs", 1e-8 * k * each, held + 2**27, 64, group=group)
+
+    def _windows(self, rows: int, request: Request) -> tuple[int, int]:
+        """m and K: the longest windows that the budget allows, as up to four blocks each."""
+        k, budget, longest = self.order, max(ROW_SUBSETS, WINDOW_SUBSETS / rows), self.order
+        while math.comb(longest + 1, k) / (longest + 1) <= budget and longest < min(rows // FEWEST_WINDOWS, 2**12):
+            longest += 1
+        if rows < FEWEST_WINDOWS * k:
+            raise InputError(f"windows of order {k} need at least {FEWEST_WINDOWS * k} rows, not {rows}")
+        if not request.chosen:
+            group = min(4, longest // k)
+            return rows // (longest // group * group) * group, group
+        if rows // request.blocks > longest:
+            raise InputError(
+                f"blocks of {rows // request.blocks:,} rows are too long for windows: "
+                f"use at least {-(-rows // longest):,} blocks, or leave their number unset"
+            )
+        return request.blocks, min(4, longest // (rows // request.blocks))
+
+    def fit(self, pilots: Sequence[Pilot], scheme: Scheme, rng: np.random.Generator) -> Model:
+        model = (ByWindows if scheme.route == "windows" else BySubsets)(scheme, self)
+        rows = np.hstack([_UNCHANGED.pilot(pilot) for pilot in pilots])
+        members = [(rows[index],) for index in draw_subsets(np.full(257, len(rows)), self.order, rng)]
+        values = model.h(*members)
+        # A swap and a rotation between them make every order of the arguments.
+        for order in (members[1::-1] + members[2:], members[1:] + members[:1]):
+            gap = np.abs(model.h(*order) - values).max()
+            if gap > 1e-5 * np.abs(values).max() + 1e-9 * abs(self.null_value):
+                raise InputError(
+                    f"h is not symmetric: its value changes by {gap:.3g} when its arguments change places. "
+                    "Average it over all orders of its arguments"
+                )
+        return model
+
+
+class CustomModel(Model):
+    def __init__(self, scheme: Scheme, statistic: CustomStatistic) -> None:
+        super().__init__(scheme, [_UNCHANGED] * len(scheme.runs.rows))
+        self.statistic = statistic
+
+    def h(self, *members: Rows) -> np.ndarray:
+        joined = [member[0] if len(member) == 1 else np.hstack(member) for member in members]
+        values = call_checked("h", self.statistic.h, joined, (len(joined[0]),))
+        return values - self.statistic.null_value if self.statistic.null_value else values
+
+    def effect_scale(self, pilots: Sequence[Pilot]) -> EffectScale:
+        return EffectScale("a distance of {} from the null value")
+
+
+def subsets_in_order(items: int, size: int, step: int) -> Iterator[tuple[int, list[np.ndarray]]]:
+    """Batches of all subsets, as (rank of the first, members from the largest). Those of the first n items come first."""
+    below = [np.array([math.comb(item, place) for item in range(items)]) for place in range(size, 0, -1)]
+    for start in range(0, math.comb(items, size), step):
+        ranks, members = np.arange(start, min(start + step, math.comb(items, size))), []
+        for counts in below:
+            members.append(counts.searchsorted(ranks, "right") - 1)
+            ranks = ranks - counts[members[-1]]
+        yield start, members
+
+
+class BySubsets(CustomModel):
+    """Every subset. A piece takes those whose last row lies in its stripe."""
+
+    def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
+        rest, count, samples = self.statistic.order - 1, self.runs.count, range(len(sources))
+        stripe = Cutter(self.runs, 0, piece.start, piece.stop)
+        sums = np.zeros((len(stripe), count**rest))
+        if not rest:
+            for row, tile in self.walk(sources, samples, piece.start, piece.stop, np.float64):
+                first, edges, (values,) = stripe(row, self.h(tile))
+                sums[first : first + len(edges) - 1, 0] += np.add.reduceat(values, edges[:-1])
+            return {"rows": Patch(stripe.first, stripe.counts), "sums": Patch(stripe.first, sums)}
+        rows = np.hstack(self.held(sources, samples, piece._replace(start=0), np.float64))
+        _, edges, _ = stripe(piece.start, rows[piece.start :])
+        run_of = np.repeat(np.arange(count), np.diff(self.runs.edges(0)))
+        for rank, members in subsets_in_order(piece.stop - 1, rest, batch_size(rows.shape[1])):
+            others = [rows[member] for member in members]
+            cells = np.ravel_multi_index([run_of[member] for member in members], (count,) * rest)
+            for run, (start, stop) in enumerate(pairwise(edges + piece.start)):
+                totals = np.zeros(len(cells))
+                for last in range(max(start, members[0][0] + 1), stop):
+                    size = min(math.comb(last, rest) - rank, len(cells))
+                    repeated = np.broadcast_to(rows[last], (size, rows.shape[1]))
+                    totals[:size] += self.h((repeated,), *((other[:size],) for other in others))
+                if stop > members[0][0] + 1:
+                    sums[run] += np.bincount(cells, totals, count**rest)
+        return {"rows": Patch(stripe.first, stripe.counts), "sums": Patch(stripe.first, sums)}
+
+    def finish(self, sums: dict[str, np.ndarray]) -> SubsetTable:
+        cells = sums["sums"].reshape((self.runs.count,) * self.statistic.order)
+        return SubsetTable(sums["rows"], cells, self.statistic.degeneracy + 1)
+
+
+class ByWindows(CustomModel):
+    """Every subset within each block, and within each window of a few blocks."""
+
+    def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
+        blocks, windows, sizes, group = [], [], [], self.scheme.group
+        for _, (edges, *_), tile in whole_runs(self, sources, piece):
+            rows, window_edges = np.hstack(tile), np.append(edges[:-1:group], edges[-1])
+            blocks.append(self._means(rows, edges))
+            windows.append(self._means(rows, window_edges) if group > 1 else blocks[-1])
+            sizes.append(np.diff(window_edges).astype(float))
+        parts = {"windows": windows, "rows": sizes}
+        sums = {name: Patch(piece.start // group, np.concatenate(values)) for name, values in parts.items()}
+        return sums | {"blocks": Patch(piece.start, np.concatenate(blocks))}
+
+    def _means(self, rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """The U-statistic of the rows between each edge and the next."""
+        sizes, means, batch = np.diff(edges), np.zeros(len(edges) - 1), batch_size(rows.shape[1])
+        for size in np.unique(sizes).tolist():
+            alike = np.flatnonzero(sizes == size)
+            stacked = rows[edges[alike] + np.arange(size)[:, None]]  # (place, group, column)
+            step = max(1, batch // len(alike))
+            for _, members in subsets_in_order(size, self.statistic.order, batch):
+                for start in range(0, len(members[0]), step):
+                    chosen = ((stacked[member[start : start + step]].reshape(-1, rows.shape[1]),) for member in members)
+                    means[alike] += self.h(*chosen).reshape(-1, len(alike)).sum(0)
+            means[alike] /= math.comb(size, self.statistic.order)
+        return means
+
+    def finish(self, sums: dict[str, np.ndarray]) -> Means:
+        return Means(sums["rows"], sums["rows"] * sums["windows"], sums["blocks"])

@@ -1,0 +1,21 @@
+"""Distance covariance."""
+
+from dataclasses import dataclass
+
+from streamtu.statistics.independence import MOST_FEATURES, IndependenceStatistic
+from streamtu.statistics.kernels import check_options
+
+
+@dataclass(frozen=True)
+class DistanceCovariance(IndependenceStatistic):
+    """The squared distance covariance, by the estimator of Székely and Rizzo (2014). The null: independence.
+
+    It is `HSIC` with the kernel −‖x − y‖, and takes the same data and the same `scale` and `features`.
+    """
+
+    scale: bool = True
+    features: int | str | None = "auto"
+    bandwidth, kernel = "auto", "distance"
+
+    def __post_init__(self) -> None:
+        check_options(self.bandwidth, self.scale, self.features, most_features=MOST_FEATURES)

@@ -1,0 +1,88 @@
+"""The route of the block and incomplete methods: any statistic's h, on subsets that are drawn inside the tasks."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streamtu.engine.pieces import Patch, Piece, Scheme, Sums, tile_rows
+from streamtu.engine.runs import Runs, nested_points
+from streamtu.inference.method import Request
+from streamtu.inference.table import Means
+from streamtu.sources.base import Source
+from streamtu.statistics.base import Model, Rows, tile_bytes
+from streamtu.statistics.kernels import widest
+
+RUN_CELLS = 2**22  # a subset's rows must be in memory together, so a larger block is drawn from a run at a time
+GROUPS = 1024
+
+
+def draws_scheme(sources: Sequence[Source], request: Request, order: int) -> Scheme:
+    rows, columns = tuple(source.rows for source in sources), sum(len(source.columns) for source in sources)
+    per_block = math.ceil(max(rows) / request.blocks * columns / RUN_CELLS)
+    runs = Runs(rows, request.blocks, min(per_block, min(rows) // (request.blocks * order)))
+    width = sum(map(widest, sources))
+    held = math.ceil(max(rows) / runs.count) * (24 * columns + 16 * width) + 32 * order * batch_size(columns) * width
+    seconds = 2e-9 * columns + 5e-8 * order * request.draws * request.blocks / max(rows)
+    return Scheme("draws", runs, "runs", seconds, held + tile_bytes(sources, width), 64)
+
+
+def batch_size(columns: int) -> int:
+    """Subsets to hand to h at a time."""
+    return max(256, 2**15 // columns)
+
+
+def draw_subsets(sizes: np.ndarray, order: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """For each size, `order` different indices below it."""
+    members: list[np.ndarray] = []
+    for taken in range(order):
+        index = rng.integers(sizes - taken)
+        for earlier in np.sort(members, axis=0):
+            index += index >= earlier
+        members.append(index)
+    return members
+
+
+def whole_runs(model: Model, sources: Sequence[Source], piece: Piece) -> Iterator[tuple[int, list[np.ndarray], Rows]]:
+    """A piece's runs, a tile of them at a time: (the first, the edges in each sample's tile, the encoded tiles)."""
+    runs, group, samples = model.runs, model.scheme.group, range(len(sources))
+    rows = tile_rows(sum(len(source.columns) for source in sources))
+    step = group * max(1, rows * runs.count // (group * max(runs.rows)))
+    cuts = np.append(np.arange(piece.start, piece.stop, step), piece.stop)
+    streams = (model.encoded(sources, sample, runs.edges(sample, cuts).tolist(), np.float64) for sample in samples)
+    for tiles, first, last in zip(zip(*streams, strict=True), cuts.tolist(), cuts[1:].tolist(), strict=False):
+        edges = [runs.edges(sample, np.arange(first, last + 1)) for sample in samples]
+        yield first, [each - each[0] for each in edges], tiles
+
+
+class ByDraws:
+    """Sums of a model's h over `draws` subsets of each block, kept in independent groups so that they give a variance."""
+
+    def __init__(self, model: Model, order: int, draws: int, seed: int) -> None:
+        self.model, self.order, self.draws, self.seed, runs = model, order, draws, seed, model.runs
+        self.groups = math.ceil(min(draws, GROUPS / runs.blocks) / runs.per_block)  # in each run
+
+    def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
+        runs, groups = self.model.runs, self.groups
+        index = np.arange(piece.start * groups, piece.stop * groups + 1)
+        cuts = nested_points(self.draws * runs.blocks, runs.blocks, runs.per_block * groups, index)
+        sums, step = np.zeros(len(cuts) - 1), batch_size(sum(len(source.columns) for source in sources))
+        for first, edges, tiles in whole_runs(self.model, sources, piece):
+            rng, offset = np.random.default_rng([self.seed, first]), (first - piece.start) * groups
+            own = cuts[offset : offset + (len(edges[0]) - 1) * groups + 1]
+            for start in range(own[0], own[-1], step):
+                group = own.searchsorted(np.arange(start, min(start + step, own[-1])), "right") - 1
+                run, picks = group // groups, []
+                for each in edges:  # samples of one length make pairs Z = (X, Y), so they share their draws
+                    again = picks and runs.rows[0] == runs.rows[-1]
+                    picks.append(picks[0] if again else each[run] + draw_subsets(np.diff(each)[run], self.order, rng))
+                members = zip(*(tile[pick] for tile, pick in zip(tiles, picks, strict=True)), strict=True)
+                sums[offset : offset + len(own) - 1] += np.bincount(group, self.model.h(*members), len(own) - 1)
+        return {
+            "draws": Patch(piece.start * groups, np.diff(cuts).astype(float)),
+            "sums": Patch(piece.start * groups, sums),
+        }
+
+    def finish(self, sums: dict[str, np.ndarray]) -> Means:
+        used = sums["draws"] > 0
+        return Means(sums["draws"][used], sums["sums"][used])
