@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from streamtu.engine.graph import single_threaded_blas, thread_count
+from streamtu.engine.graph import single_threaded_blas
 from streamtu.engine.options import Engine
-from streamtu.engine.pieces import cut
 from streamtu.errors import InputError, check_between, check_choice
 from streamtu.inference.method import Method, Question, Request
 from streamtu.inference.two_stage import TwoStage
 from streamtu.inference.verdict import Judgement, arrange, judge
 from streamtu.job import make_job, open_sources
-from streamtu.results import Input, Plan, Result
+from streamtu.results import Plan, Result
 from streamtu.sources.base import Source
 from streamtu.statistics.base import Statistic
 
@@ -103,7 +102,7 @@ def u_test(
         reason=arrangement.doubt if unsure else "",
         unsteady_columns=arrangement.columns,
         notes=arrangement.notes,
-        inputs=_inputs(sources),
+        inputs=job.inputs,
         test=repr(statistic),
         method=repr(method),
         alpha=float(alpha),
@@ -165,17 +164,7 @@ def plan(
     """
     with open_sources(data, statistic, columns) as sources:
         request = method.request(_question(statistic, sources, method, 0.05, None))
-        scheme = make_job(statistic, sources, request, shuffle=shuffle, rng=0).scheme
-        pieces, workers = cut(sources, scheme), thread_count(engine)
-        row_bytes = [len(source.columns) * source.dtype.itemsize for source in sources]
-        read = sum(
-            (stop - start) * size for p in pieces for (start, stop), size in zip(p.reads, row_bytes, strict=True)
-        )
-        task = scheme.task_bytes + sum(source.buffer_bytes() for source in sources)
-        peak = 300 * 10**6 + scheme.fit_bytes + workers * task + scheme.runs.count * scheme.run_bytes
-        return Plan(
-            scheme.route, scheme.runs.blocks, scheme.runs.count, len(pieces), workers, read, peak, _inputs(sources)
-        )
+        return make_job(statistic, sources, request, shuffle=shuffle, rng=0).plan(engine)
 
 
 def _question(
@@ -192,20 +181,6 @@ def _question(
     side = alternative or ("two-sided" if statistic.signed else "greater")
     rows = tuple(max(1, source.rows) for source in sources)
     return Question(rows, statistic.order, statistic.degeneracy, statistic.signed, side, alpha)
-
-
-def _inputs(sources: list[Source]) -> tuple[Input, ...]:
-    return tuple(
-        Input(
-            source.name,
-            source.rows,
-            tuple(column.name for column in source.columns),
-            tuple(column.name for column in source.columns if column.kind == "category"),
-            source.left_out,
-            source.notes,
-        )
-        for source in sources
-    )
 
 
 def _summary(statistic: Statistic, judgement: Judgement, alpha: float, tolerance: float) -> str:

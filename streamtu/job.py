@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.engine.graph import reduce
+from streamtu.engine.graph import reduce, thread_count
 from streamtu.engine.options import Engine
-from streamtu.engine.pieces import Scheme
+from streamtu.engine.pieces import Scheme, cut
 from streamtu.engine.pilot import Pilot, take_pilots
 from streamtu.errors import InputError, check_count
 from streamtu.inference.method import Request
 from streamtu.inference.table import Table
+from streamtu.results import Input, Plan
 from streamtu.sources.arrays import ArraySource
 from streamtu.sources.base import Source
 from streamtu.sources.opening import open_samples
@@ -52,6 +53,31 @@ class Job:
         if self.shuffle:
             return self.scheme.runs.deal[sample] is None
         return _cells(self.sources[sample]) <= SMALL_CELLS and not self.sources[sample].in_memory
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(
+            Input(
+                source.name,
+                source.rows,
+                tuple(column.name for column in source.columns),
+                tuple(column.name for column in source.columns if column.kind == "category"),
+                source.left_out,
+                source.notes,
+            )
+            for source in self.sources
+        )
+
+    def plan(self, engine: Engine) -> Plan:
+        sources, scheme = self.sources, self.scheme
+        pieces, workers = cut(sources, scheme), thread_count(engine)
+        row_bytes = [len(source.columns) * source.dtype.itemsize for source in sources]
+        read = sum(
+            (stop - start) * size for p in pieces for (start, stop), size in zip(p.reads, row_bytes, strict=True)
+        )
+        task = scheme.task_bytes + sum(source.buffer_bytes() for source in sources)
+        peak = 300 * 10**6 + scheme.fit_bytes + workers * task + scheme.runs.count * scheme.run_bytes
+        return Plan(scheme.route, scheme.runs.blocks, scheme.runs.count, len(pieces), workers, read, peak, self.inputs)
 
     def reduce(self, engine: Engine) -> Reduced:
         """Fit the statistic to the pilot, and summarise every row."""

@@ -4,12 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
-from streamtu.cli.reading import parse_columns, with_reading_options
+from streamtu.cli.groups import option_groups
+from streamtu.cli.output import say
+from streamtu.cli.reading import parse_columns, reading_options
 
 MOST_NAMES_SHOWN = 20
 
 
-@with_reading_options
+@option_groups(reading=reading_options)
 def ingest(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="CSV or Parquet files with the same columns.")],
     store: Annotated[str, typer.Argument(metavar="STORE", help="The Zarr store to write.")],
@@ -24,7 +26,7 @@ def ingest(
 
     samples = [tu.Sample(file, **reading) for file in files]
     result = tu.ingest(samples, store, columns=parse_columns(columns), append=append, overwrite=overwrite)
-    print(f"Wrote {result.rows_added:,} rows to {result.store}, which now holds {result.rows:,}.")
+    say(f"Wrote {result.rows_added:,} rows to {result.store}, which now holds {result.rows:,}.")
     groups: dict[str, list[str]] = {}
     for column in result.columns:
         kind = "Numbers" if column.kind == "number" else "Categories"
@@ -34,6 +36,6 @@ def ingest(
         groups.setdefault(f"Not stored ({why})", []).append(name)
     for heading, names in groups.items():
         more = f" and {len(names) - MOST_NAMES_SHOWN:,} more" if len(names) > MOST_NAMES_SHOWN else ""
-        print(f"{heading}: {', '.join(names[:MOST_NAMES_SHOWN])}{more}")
+        say(f"{heading}: {', '.join(names[:MOST_NAMES_SHOWN])}{more}")
     for note in result.notes:
-        print(f"Note: {note}.")
+        say(f"Note: {note}.")

@@ -1,14 +1,12 @@
 """The options that say how to read a file, declared once for every command, and parsers for parts of a table."""
 
 import csv
-import functools
-import inspect
-from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
+from streamtu.cli.groups import given
 from streamtu.errors import InputError
 
 
@@ -17,40 +15,33 @@ class AbsentChunks(StrEnum):
     fill = "fill"
 
 
-def _option(name: str, kind: Any, text: str, *flags: str, metavar: str | None = None) -> inspect.Parameter:
-    option = typer.Option(*flags, help=text, metavar=metavar, show_default=False, rich_help_panel="Reading")
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
+def _option(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, show_default=False, rich_help_panel="Reading")
 
 
-_OPTIONS = (
-    _option("separator", str | None, "CSV: the character between fields, or 'tab'.", metavar="CHAR"),
-    _option("decimal", str | None, "CSV: the decimal mark.", metavar="CHAR"),
-    _option("thousands", str | None, "CSV: the mark between thousands.", metavar="CHAR"),
-    _option("encoding", str | None, "CSV: the text encoding.", metavar="NAME"),
-    _option("header", bool | None, "CSV: whether the first row holds names.", "--header/--no-header"),
-    _option("skip_rows", int | None, "CSV: the number of lines above the table.", metavar="N"),
-    _option("missing", list[str] | None, "CSV: another spelling of a missing value. May be repeated.", metavar="TEXT"),
-    _option("categories", str | None, "CSV: columns to read as categories, though they hold numbers.", metavar="A,B"),
-    _option("absent_chunks", AbsentChunks | None, "Zarr: 'fill' reads rows with nothing stored as the fill value."),
-)
-
-
-def with_reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Replace a command's `reading` parameter by the reading options. It receives them as keywords for `Sample`."""
-    signature = inspect.signature(command, eval_str=True)
-    parameters = [*(parameter for name, parameter in signature.parameters.items() if name != "reading"), *_OPTIONS]
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> Any:
-        given = {option.name: arguments.pop(option.name, None) for option in _OPTIONS}
-        given["separator"] = "\t" if given["separator"] in ("tab", r"\t") else given["separator"]
-        given["categories"] = parse_columns(given["categories"])
-        given["absent_chunks"] = given["absent_chunks"] and str(given["absent_chunks"])
-        return command(**arguments, reading={name: value for name, value in given.items() if value not in (None, [])})
-
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+def reading_options(
+    separator: Annotated[str | None, _option("CSV: the character between fields, or 'tab'.", "CHAR")] = None,
+    decimal: Annotated[str | None, _option("CSV: the decimal mark.", "CHAR")] = None,
+    thousands: Annotated[str | None, _option("CSV: the mark between thousands.", "CHAR")] = None,
+    encoding: Annotated[str | None, _option("CSV: the text encoding.", "NAME")] = None,
+    header: Annotated[bool | None, _option("CSV: whether the first row holds names.")] = None,
+    skip_rows: Annotated[int | None, _option("CSV: the number of lines above the table.", "N")] = None,
+    missing: Annotated[list[str] | None, _option("CSV: another spelling of missing. May be repeated.", "TEXT")] = None,
+    categories: Annotated[str | None, _option("CSV: columns of numbers to read as categories.", "A,B")] = None,
+    absent_chunks: Annotated[AbsentChunks | None, _option("Zarr: 'fill' reads unwritten rows as the fill.")] = None,
+) -> dict[str, Any]:
+    """Keywords for `Sample`."""
+    return given(
+        separator="\t" if separator in ("tab", r"\t") else separator,
+        decimal=decimal,
+        thousands=thousands,
+        encoding=encoding,
+        header=header,
+        skip_rows=skip_rows,
+        missing=missing or None,
+        categories=parse_columns(categories),
+        absent_chunks=absent_chunks and str(absent_chunks),
+    )
 
 
 def _split(text: str) -> list[str]:

@@ -48,7 +48,7 @@ class ProductTable(Table):
         self.estimator, self.variance, self.definite = estimator, variance, variance is not None
 
     def row_estimate(self) -> float:
-        return self.estimator(*self.whole.sum(0), self.counts.sum())
+        return self.estimator(*np.append(self.whole.sum(0), self.counts.sum()))
 
     def block_estimates(self, edges: np.ndarray, *, by_rows: bool) -> np.ndarray:
         if not by_rows:

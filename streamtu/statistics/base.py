@@ -51,7 +51,7 @@ class Statistic(ABC):
 
 
 class Model(ABC):
-    """A statistic fitted to its inputs. Tasks `summarise` pieces, the engine adds them, and `finish` makes the table."""
+    """A statistic fitted to its inputs. Tasks `summarise` pieces, and `finish` makes a table of their sum."""
 
     bandwidths: tuple[float, ...] | tuple[tuple[float, ...], ...] = ()
     features: int | None = None

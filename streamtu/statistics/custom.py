@@ -139,7 +139,7 @@ class CustomModel(Model):
 
 
 def subsets_in_order(items: int, size: int, step: int) -> Iterator[tuple[int, list[np.ndarray]]]:
-    """Batches of all subsets, as (rank of the first, members from the largest). Those of the first n items come first."""
+    """Batches of all subsets, as (first rank, members from the largest). Those of the first n items come first."""
     below = [np.array([math.comb(item, place) for item in range(items)]) for place in range(size, 0, -1)]
     for start in range(0, math.comb(items, size), step):
         ranks, members = np.arange(start, min(start + step, math.comb(items, size))), []

@@ -56,7 +56,7 @@ def whole_runs(model: Model, sources: Sequence[Source], piece: Piece) -> Iterato
 
 
 class ByDraws:
-    """Sums of a model's h over `draws` subsets of each block, kept in independent groups so that they give a variance."""
+    """Sums of a model's h over `draws` subsets of each block, in independent groups, which give a variance."""
 
     def __init__(self, model: Model, order: int, draws: int, seed: int) -> None:
         self.model, self.order, self.draws, self.seed, runs = model, order, draws, seed, model.runs
@@ -72,7 +72,8 @@ class ByDraws:
             own = cuts[offset : offset + (len(edges[0]) - 1) * groups + 1]
             for start in range(own[0], own[-1], step):
                 group = own.searchsorted(np.arange(start, min(start + step, own[-1])), "right") - 1
-                run, picks = group // groups, []
+                run = group // groups
+                picks: list[np.ndarray] = []
                 for each in edges:  # samples of one length make pairs Z = (X, Y), so they share their draws
                     again = picks and runs.rows[0] == runs.rows[-1]
                     picks.append(picks[0] if again else each[run] + draw_subsets(np.diff(each)[run], self.order, rng))

@@ -1,0 +1,7 @@
+"""`python -m streamtu`."""
+
+import sys
+
+from streamtu.cli.main import main
+
+sys.exit(main())

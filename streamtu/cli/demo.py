@@ -1,0 +1,33 @@
+"""`streamtu demo`."""
+
+from contextlib import nullcontext
+from importlib.resources import as_file, files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+import streamtu as tu
+from streamtu.cli.output import say
+
+_QUESTIONS = (
+    ("Were July's flights like November's?", {"july": {"month": 7}, "november": {"month": 11}}),
+    ("Was one random half of July's flights like the other?", {f"july_{x}": {"month": 7, "half": x} for x in "ab"}),
+)
+_COLUMNS = ["dep_delay", "arr_delay", "air_time", "distance"]
+
+
+def demo(
+    folder: Annotated[Path | None, typer.Option(help="Keep the Zarr stores here, to try commands on.")] = None,
+) -> None:
+    """Test real flights out of New York in 2013: one pair of samples that differ, and one that does not."""
+    flights = files("streamtu") / "data" / "flights.csv.gz"
+    with as_file(flights) as table, nullcontext(folder) if folder else TemporaryDirectory(prefix="streamtu-") as place:
+        Path(place).mkdir(parents=True, exist_ok=True)
+        for question, parts in _QUESTIONS:
+            stores = [Path(place, f"{name}.zarr") for name in parts]
+            for store, where in zip(stores, parts.values(), strict=True):
+                tu.ingest(tu.Sample(table, columns=_COLUMNS, where=where), store)
+            say(f"{question}\n$ streamtu test mmd {' '.join(store.name for store in stores)}\n")
+            say(f"{tu.u_test(tuple(stores), tu.MMD(), explain=True)!r}\n")

@@ -1,0 +1,41 @@
+"""The `streamtu` command. Nothing heavy is imported until a command runs, so that help is instant."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from streamtu.cli.demo import demo
+from streamtu.cli.ingest import ingest
+from streamtu.cli.output import say
+from streamtu.cli.testing import run_test, show_plan
+from streamtu.errors import InputError
+
+app = typer.Typer(
+    help="Did this data change? Are these related? Kernel tests for data of any size.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(demo)
+app.command("test")(run_test)
+app.command("plan")(show_plan)
+app.command()(ingest)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status: 0 it ran, 2 bad input, 3 an alarm or a rejection, 1 a fault."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return app(arguments or ["--help"], prog_name="streamtu", standalone_mode=False) or 0
+    except InputError as error:
+        return _fail(str(error), 2)
+    except typer.TyperException as error:
+        return _fail(error.format_message(), 2)
+    except (OSError, MemoryError) as error:
+        return _fail(str(error) or "out of memory", 1)
+
+
+def _fail(message: str, status: int) -> int:
+    say(f"streamtu: error: {' '.join(message.split())}", error=True)
+    return status
