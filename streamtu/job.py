@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.engine.graph import reduce, thread_count
+from streamtu.engine.graph import admit, check_work, reduce
+from streamtu.engine.memory import Footprint, footprint, read_bytes
 from streamtu.engine.options import Engine
-from streamtu.engine.pieces import Scheme, cut
+from streamtu.engine.pieces import Piece, Scheme, cut
 from streamtu.engine.pilot import Pilot, take_pilots
 from streamtu.errors import InputError, check_count
 from streamtu.inference.method import Request
@@ -69,26 +70,38 @@ class Job:
         )
 
     def plan(self, engine: Engine) -> Plan:
-        sources, scheme = self.sources, self.scheme
-        pieces, workers = cut(sources, scheme), thread_count(engine)
-        row_bytes = [len(source.columns) * source.dtype.itemsize for source in sources]
-        read = sum(
-            (stop - start) * size for p in pieces for (start, stop), size in zip(p.reads, row_bytes, strict=True)
-        )
-        task = scheme.task_bytes + sum(source.buffer_bytes() for source in sources)
-        peak = 300 * 10**6 + scheme.fit_bytes + workers * task + scheme.runs.count * scheme.run_bytes
-        return Plan(scheme.route, scheme.runs.blocks, scheme.runs.count, len(pieces), workers, read, peak, self.inputs)
+        """What `reduce` would do. A job that it would refuse is refused here too."""
+        (pieces, needs), runs = self._weigh(), self.scheme.runs
+        workers, peak = admit(needs, len(pieces), engine)
+        row_bytes = [len(source.columns) * source.dtype.itemsize for source in self.sources]
+        read = sum(read_bytes(piece, row_bytes) for piece in pieces)
+        return Plan(self.scheme.route, runs.blocks, runs.count, len(pieces), workers, read, peak, self.inputs)
+
+    def _weigh(self) -> tuple[list[Piece], Footprint]:
+        check_work(self.scheme)
+        pieces, loaded = cut(self.sources, self.scheme), [self.is_loaded(i) for i in range(len(self.sources))]
+        return pieces, footprint(self.sources, self.scheme, pieces, loaded)
 
     def reduce(self, engine: Engine) -> Reduced:
         """Fit the statistic to the pilot, and summarise every row."""
+        pieces, needs = self._weigh()
+        admit(needs, len(pieces), engine)
         sources = [self._load(i) if self.is_loaded(i) else source for i, source in enumerate(self.sources)]
         pilots = take_pilots(sources)
         model = self.statistic.fit(pilots, self.scheme, self.rng(0))
         route = ByDraws(model, self.statistic.order, self.request.draws, self.seed) if self.request.draws else model
-        sums = reduce(route.summarise, sources, self.scheme, engine)
+        settings = None if engine.checkpoint is None else (self.seed, self._probe(model, pilots))
+        sums = reduce(route.summarise, sources, self.scheme, engine, needs=needs, name="test", settings=settings)
         if not all(np.isfinite(patch.values).all() for patch in sums.values()):
             raise InputError("the statistic's sums overflowed: rescale the data, or the function that gives them")
         return Reduced(sources, pilots, model, route.finish({name: patch.values for name, patch in sums.items()}))
+
+    def _probe(self, model: Model, pilots: list[Pilot]) -> np.ndarray:
+        """Some values of h. They show a change in what a user's function imports or loads, which its code does not."""
+        rows = np.arange(min(256, *(len(pilot.values) for pilot in pilots)))
+        encoded = [encoding.pilot(pilot) for encoding, pilot in zip(model.encodings, pilots, strict=True)]
+        places = (np.roll(rows, shift) for shift in range(self.statistic.order))
+        return model.h(*(tuple(each[place] for each in encoded) for place in places))
 
     def _load(self, sample: int) -> Source:
         source = self.sources[sample]

@@ -1,49 +1,138 @@
-"""The Dask graph: one task for each piece, and a fixed tree that merges their summaries."""
+"""One pass over the data: a Dask task for each piece, and a fixed tree that merges their summaries."""
 
+import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
-from uuid import uuid4
 
-import dask.local
-import dask.threaded
 from dask.system import CPU_COUNT
-from dask.task_spec import Task, TaskRef
 from threadpoolctl import ThreadpoolController
 
-from streamtu.engine.options import Engine
-from streamtu.engine.pieces import Piece, Scheme, Sums, cut, merge
+from streamtu.engine.memory import Footprint, footprint, threads_within
+from streamtu.engine.options import LOCAL_SCHEDULERS, Engine
+from streamtu.engine.pieces import Piece, Scheme, Summarise, Sums, cut
+from streamtu.engine.progress import progress_bar
+from streamtu.engine.threads import run_here
+from streamtu.engine.tree import Node, Tree
+from streamtu.errors import InputError
 from streamtu.sources.base import Source
 
-FAN_IN = 8
-Summarise = Callable[[Sequence[Source], Piece], Sums]
+YEAR_SECONDS = 365 * 86400
+MOST_CORE_SECONDS = YEAR_SECONDS
 
 
-def reduce(summarise: Summarise, sources: Sequence[Source], scheme: Scheme, engine: Engine) -> Sums:
-    """Summarise every piece of the sources, and merge the summaries."""
+def reduce(
+    summarise: Summarise,
+    sources: Sequence[Source],
+    scheme: Scheme,
+    engine: Engine,
+    *,
+    needs: Footprint | None = None,
+    name: str = "",
+    settings: Any = None,
+) -> Sums:
+    """Summarise every piece of the sources, and merge the summaries.
+
+    In a checkpoint, a pass with a `name` refuses what another job saved under it, and any other pass has a folder of
+    its own. `settings` is whatever else must not change between runs, besides what `summarise` holds.
+    """
+    check_work(scheme)
     pieces = cut(sources, scheme)
-    token = uuid4().hex
-    graph = {}
-    for index, piece in enumerate(pieces):
-        key = (f"summarise-{token}", index)
-        graph[key] = Task(key, summarise, sources, piece)
-    keys: list[Any] = list(graph)
-    while len(keys) > 1:
-        groups, keys = [keys[start : start + FAN_IN] for start in range(0, len(keys), FAN_IN)], []
-        for group in groups:
-            keys.append((f"merge-{token}", len(graph)))
-            graph[keys[-1]] = Task(keys[-1], merge, *map(TaskRef, group))
-    workers = thread_count(engine)
-    with single_threaded_blas():
-        if workers == 1 or scheme.seconds < 1e-3:
-            return dask.local.get_sync(graph, keys[0])
-        return dask.threaded.get(graph, keys[0], num_workers=workers)
+    needs = needs or footprint(sources, scheme, pieces)
+    if scheme.seconds < 1e-3:  # less than it takes to wake a thread
+        engine = replace(engine, workers=1)
+    return reduce_pieces(summarise, sources, pieces, engine, needs, name=name, settings=settings)
+
+
+def reduce_pieces(
+    summarise: Summarise,
+    sources: Sequence[Source],
+    pieces: Sequence[Piece],
+    engine: Engine,
+    needs: Footprint,
+    *,
+    name: str = "",
+    settings: Any = None,
+    title: str = "Reading",
+) -> Sums:
+    """As `reduce`, for pieces that are cut already."""
+    tree, checkpoint = Tree(len(pieces)), None
+    with _cluster(engine) as cluster, ExitStack() as stack:
+        threads, _ = _admit(cluster, needs, len(pieces), engine)
+        if engine.checkpoint is not None:
+            from streamtu.engine.checkpoint import Checkpoint
+            from streamtu.engine.identity import identity
+
+            data = identity([source.fingerprint() for source in sources])
+            fitted = identity(summarise, pieces, settings)
+            checkpoint = Checkpoint(engine.checkpoint, name or f"pass-{identity(data, fitted)[:16]}", tree)
+            stack.enter_context(checkpoint.resumed(data, fitted))
+        pending = {index: pieces[index] for index in tree.pending()}
+        advance = stack.enter_context(
+            progress_bar(title, len(pieces) - len(pending), len(pieces), wanted=engine.progress)
+        )
+
+        def collect(index: int, sums: Sums) -> None:
+            tree.add(Node(0, index), sums)
+            if checkpoint:
+                checkpoint.save()
+            advance()
+
+        if cluster is None:
+            with single_threaded_blas():
+                run_here(summarise, sources, pending, collect, threads)
+        elif pending:
+            cluster.run(partial(_on_one_thread, summarise), sources, pending, collect, needs)
+    return tree.finished[tree.root]
+
+
+def check_work(scheme: Scheme) -> None:
+    """Refuse a job that would not end in any useful time."""
+    if scheme.seconds > MOST_CORE_SECONDS:
+        way_out = "use features='auto' (for your own h, route='windows')" if scheme.route == "exact" else "draw less"
+        raise InputError(
+            f"the {scheme.route} route would take about {scheme.seconds / YEAR_SECONDS:,.3g} years of one core's "
+            f"time, and the limit is 1: {way_out}, or take fewer rows with rows="
+        )
+
+
+def admit(needs: Footprint, tasks: int, engine: Engine) -> tuple[int, int]:
+    """How many tasks would run at once, and the largest peak of any process. A job that cannot fit is refused."""
+    with _cluster(engine) as cluster:
+        return _admit(cluster, needs, tasks, engine)
+
+
+def _admit(cluster: Any, needs: Footprint, tasks: int, engine: Engine) -> tuple[int, int]:
+    if cluster is not None:
+        return cluster.admit(needs, tasks)
+    threads = threads_within(needs, min(tasks, thread_count(engine)), engine.memory_bytes)
+    return threads, needs.here(threads)
 
 
 def thread_count(engine: Engine) -> int:
     return 1 if engine.scheduler == "sync" else engine.workers or CPU_COUNT
+
+
+def _cluster(engine: Engine) -> Any:
+    """A context that gives the engine's cluster, or None for threads."""
+    if not isinstance(engine, Engine):
+        raise InputError(f"engine must be an instance such as streamtu.Engine(workers=4), not {type(engine).__name__}")
+    if engine.scheduler in LOCAL_SCHEDULERS or (engine.scheduler is None and "distributed" not in sys.modules):
+        return nullcontext()
+    try:
+        from streamtu.engine.cluster import active_client, connected
+    except ImportError:
+        raise InputError("a cluster needs a package that is not installed: pip install 'streamtu[cluster]'") from None
+    scheduler = engine.scheduler or active_client()
+    return nullcontext() if scheduler is None else connected(scheduler, engine)
+
+
+def _on_one_thread(summarise: Summarise, sources: Sequence[Source], piece: Piece) -> Sums:
+    with single_threaded_blas():
+        return summarise(sources, piece)
 
 
 _blas_lock = threading.Lock()

@@ -1,9 +1,12 @@
 """The pieces of work that tasks take, the rows that they read, and the summaries that they return."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import pairwise
+from threading import Event
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +16,7 @@ from streamtu.sources.base import Source
 
 MOST_PIECES = 2048
 STRIPE_ROWS = 4096
+ABANDONED: ContextVar[Event | None] = ContextVar("abandoned", default=None)  # set when a task's job has ended
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,13 @@ class Patch(NamedTuple):
 
 
 Sums = dict[str, Patch]
+Summarise = Callable[[Sequence[Source], Piece], Sums]
+
+
+def stop_if_abandoned() -> None:
+    """End a task whose job was interrupted or has failed. Nothing else can stop a thread."""
+    if (event := ABANDONED.get()) and event.is_set():
+        raise CancelledError
 
 
 def merge(*summaries: Sums) -> Sums:
@@ -121,6 +132,7 @@ def tiles(source: Source, edges: Sequence[int]) -> Iterator[np.ndarray]:
     batches = source.batches(edges[0], edges[-1])
     batch = np.empty((0, len(source.columns)), source.dtype)
     for start, stop in pairwise(edges):
+        stop_if_abandoned()
         parts, wanted = [], stop - start
         while len(batch) < wanted:
             if len(batch):

@@ -1,0 +1,122 @@
+"""The memory that a pass takes, from shapes alone, and how many tasks may run at once within a budget."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamtu.engine.pieces import Piece, Scheme
+from streamtu.engine.tree import FAN_IN, depth
+from streamtu.errors import InputError
+from streamtu.results import counted, in_bytes
+from streamtu.sources.base import Source
+
+PROCESS_BYTES = 320 * 10**6  # the interpreter, the libraries, and numba's compiler on a first run
+THREAD_BYTES = 8 * 10**6  # a stack, BLAS's buffers and the allocator's slack
+COLUMN_BYTES = 40_000  # of each sample's pilot, with the copies that fitting and the effect's scale make
+SUMMARY_SHARE = 3  # a scheme's `run_bytes` is at least this many times the sums themselves
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """Bytes besides the interpreter's. Arrays that the caller holds already are not counted."""
+
+    caller: int  # loaded samples, the fit, summaries that wait to be merged, the table and its analysis
+    task: int  # for each running task: its buffers and its summary
+    model: int = 0  # on each worker of a cluster
+    sent: int = 0  # rows that go to a worker with one task, because only the caller has them
+    advice: str = "store the data in smaller chunks, or use fewer columns"  # on how to need less
+
+    def here(self, threads: int) -> int:
+        """The peak of a process that runs the tasks itself."""
+        return PROCESS_BYTES + self.caller + threads * (self.task + THREAD_BYTES)
+
+    def on_worker(self, threads: int) -> int:
+        return PROCESS_BYTES + self.model + threads * (self.task + THREAD_BYTES + 3 * self.sent)
+
+
+def footprint(
+    sources: Sequence[Source], scheme: Scheme, pieces: Sequence[Piece], loaded: Sequence[bool] = (False, False)
+) -> Footprint:
+    """What a pass needs, with the fit before it and the analysis after it. `loaded` samples are first read whole."""
+    runs, dealt = scheme.runs, any(seed is not None for seed in scheme.runs.deal)
+    row_bytes = [len(source.columns) * source.dtype.itemsize for source in sources]
+    whole = [source.rows * size * held for source, size, held in zip(sources, row_bytes, loaded, strict=False)]
+    # A sample is there twice while its batches are joined or its rows shuffled, beside the new order of its rows.
+    loading = max(size and size + 8 * source.rows for source, size in zip(sources, whole, strict=True))
+    buffers = [source.buffer_bytes() for source in sources]
+    fit = max(buffers) + scheme.fit_bytes + COLUMN_BYTES * sum(len(source.columns) for source in sources)
+
+    spans = max(piece.stop - piece.start for piece in pieces)
+    touched = spans if scheme.reading == "runs" else math.ceil(spans * runs.count / min(runs.rows)) + 1
+    run_sums = scheme.run_bytes // SUMMARY_SHARE
+    summary = run_sums * (runs.count if dealt else min(runs.count, touched))
+    # Summaries that wait for a sibling overlap by one run, but where rows are dealt each of them has every run.
+    waiting = min(len(pieces) - 1, FAN_IN - 1) * (summary if dealt else run_sums)
+    table = runs.count * scheme.run_bytes + depth(len(pieces)) * waiting
+
+    streamed = [0 if held else size for size, held in zip(buffers, loaded, strict=False)]
+    reading = max(streamed) if scheme.reading == "each" else sum(streamed)
+    task = scheme.task_bytes + reading + 2 * summary + waiting
+    only_here = [size * (s.in_memory or held) for s, size, held in zip(sources, row_bytes, loaded, strict=False)]
+    sent = max(read_bytes(piece, only_here) for piece in pieces)
+    ways_out = {
+        "leave out shuffle=True, which holds the rows in memory here": sum(whole) + loading,
+        "use fewer blocks or features": table + 2 * summary + waiting,
+        "use fewer columns or features": fit - max(buffers) + scheme.task_bytes,
+        "store the data in smaller chunks": max(buffers) + reading,
+    }
+    advice = max(ways_out, key=ways_out.__getitem__)
+    return Footprint(sum(whole) + max(loading + max(buffers), fit + table), task, scheme.fit_bytes, sent, advice)
+
+
+def read_bytes(piece: Piece, row_bytes: Sequence[int]) -> int:
+    return sum((stop - start) * size for (start, stop), size in zip(piece.reads, row_bytes, strict=True))
+
+
+def machine_bytes() -> float:
+    """This machine's memory. Windows does not tell it this way, and has no limit but the budget."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else math.inf
+
+
+def allowance(budget: int | None) -> tuple[float, str]:
+    """The bytes that this process may use, and a phrase that says why."""
+    machine = machine_bytes()
+    if budget is not None and budget <= machine:
+        return budget, f"the memory budget is {in_bytes(budget)}"
+    return machine, f"this machine has {in_bytes(min(machine, 1e18))}"
+
+
+def check_fits(needs: Footprint, peak: int, budget: int | None) -> None:
+    """Refuse a job whose least possible peak in this process is too much."""
+    allowed, why = allowance(budget)
+    if peak > allowed:
+        more = f"allow memory='{_rounded_up(peak)}'" if peak <= machine_bytes() else "use a larger machine"
+        less = f", or {needs.advice}" if allowed > Footprint(0, 0).here(1) else ""
+        raise InputError(f"this job needs {_rounded_up(peak)} of memory, but {why}: {more}{less}")
+
+
+def threads_within(needs: Footprint, wanted: int, budget: int | None) -> int:
+    """As many of the wanted threads as there is memory for."""
+    check_fits(needs, needs.here(1), budget)
+    allowed, _ = allowance(budget)
+    return next(threads for threads in range(wanted, 0, -1) if needs.here(threads) <= allowed)
+
+
+def check_worker(needs: Footprint, threads: int, limit: int, budget: int | None) -> None:
+    """Refuse a job that one of a cluster's workers cannot hold. A `limit` of 0 is none."""
+    allowed, peak = min(limit or math.inf, budget or math.inf), needs.on_worker(threads)
+    if peak > allowed:
+        fewer = [count for count in range(threads) if count and needs.on_worker(count) <= allowed]
+        way_out = f"start workers of at most {counted(fewer[-1], 'thread')}" if fewer else needs.advice
+        raise InputError(
+            f"this job needs {_rounded_up(peak)} of memory on a worker of {counted(threads, 'thread')}, but "
+            f"{'the memory budget' if allowed == budget else 'its limit'} is {in_bytes(allowed)}: "
+            f"allow that much, or {way_out}"
+        )
+
+
+def _rounded_up(size: int) -> str:
+    """Three digits that are enough when they are given back as a budget."""
+    unit = 10 ** (len(str(size)) - 3)
+    return in_bytes(-(-size // unit) * unit)

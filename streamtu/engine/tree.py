@@ -1,0 +1,53 @@
+"""The fixed tree that merges summaries. Its shape follows from the number of pieces, whatever order they finish in."""
+
+from typing import NamedTuple
+
+from streamtu.engine.pieces import Sums, merge
+
+FAN_IN = 8
+
+
+class Node(NamedTuple):
+    """The merged summary of the `place`th group of FAN_IN ** `level` pieces."""
+
+    level: int
+    place: int
+
+
+def depth(pieces: int) -> int:
+    """The root's level. Even one piece is merged, so that the sums are laid out alike wherever it ran."""
+    level = 1
+    while FAN_IN**level < pieces:
+        level += 1
+    return level
+
+
+class Tree:
+    """Holds each finished node until its siblings are finished too."""
+
+    def __init__(self, pieces: int) -> None:
+        self.pieces, self.root = pieces, Node(depth(pieces), 0)
+        self.finished: dict[Node, Sums] = {}
+
+    def covered(self, node: Node) -> range:
+        """The pieces below a node."""
+        return range(self.pieces)[node.place * FAN_IN**node.level :][: FAN_IN**node.level]
+
+    def pending(self) -> list[int]:
+        """The pieces that are still to be summarised."""
+        done = {piece for node in self.finished for piece in self.covered(node)}
+        return [piece for piece in range(self.pieces) if piece not in done]
+
+    def add(self, node: Node, sums: Sums) -> Node:
+        """Take a node's summary, and return the node that now holds it."""
+        self.finished[node] = sums
+        while node != self.root:
+            parent = Node(node.level + 1, node.place // FAN_IN)
+            family = [Node(node.level, piece // FAN_IN**node.level) for piece in self._first_pieces(parent)]
+            if not all(member in self.finished for member in family):
+                break
+            self.finished[node := parent] = merge(*map(self.finished.pop, family))
+        return node
+
+    def _first_pieces(self, parent: Node) -> range:
+        return self.covered(parent)[:: FAN_IN ** (parent.level - 1)]
