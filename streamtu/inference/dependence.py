@@ -1,7 +1,7 @@
 """Rows that come in an order: how long runs must be to act as independent units, and what to do if none are."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,12 @@ from streamtu.inference.table import Table
 
 FEWEST_RUNS = 16
 FLAG = 2.0  # standard errors of lag-one correlation that count as dependence
-# When a sample wanders throughout, its mean may be off by this multiple of the variance among its runs. For a random
-# walk the ratio is 2 on average, but a bounded kernel saturates, and the spectral tail has room to spare.
-WANDER = 0.75
+# The lag-one correlation among the longest runs from which a sample counts as wandering. It lies between what a random
+# walk and AR(0.99) give at 8,192 rows. An embedding that is the product of two has about the square of it.
+PERSISTENT, PERSISTENT_PRODUCT = 0.42, 0.22
+# A wandering sample's mean may be off by this multiple of the variance among its runs. At 0.5, pairs of random walks
+# are rejected about as often as alpha says.
+WANDER = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +29,15 @@ class Units:
     by_rows: bool  # the rows themselves count as independent, so pairs inside a run are used
     merged: bool = False
     persistent: bool = False  # dependence remains between the longest runs allowed
+    growing: bool = False  # it does not fade as the runs get longer
+    correlation: float | None = None  # what is left between neighbours, if it was looked for
 
     @cached_property
     def coarse(self) -> Table:
         """The table at a size that is quick to analyse."""
         count = len(self.table)
-        return self.table if count <= 2 * USUAL_RUNS else self.table.merge(split_points(count, USUAL_RUNS))
+        table = self.table if count <= 2 * USUAL_RUNS else self.table.merge(split_points(count, USUAL_RUNS))
+        return table if self.correlation is None else table.ordered(1 + 2 * self.correlation)
 
     @cached_property
     def estimate(self) -> float:
@@ -46,7 +52,7 @@ def as_given(table: Table, blocks: int, *, by_rows: bool) -> Units:
     return Units(table, split_points(len(table), blocks), by_rows)
 
 
-def independent_units(table: Table, blocks: int) -> Units:
+def independent_units(table: Table, blocks: int, *, product: bool = False) -> Units:
     """Merge neighbouring runs until their lag-one correlation is gone, and then once more.
 
     The last merge is for the correlation that is too weak to see, which is about half of the last that was seen.
@@ -68,12 +74,17 @@ def independent_units(table: Table, blocks: int) -> Units:
     for index, score in enumerate(scores):
         if score > (FLAG if index == flagged + 1 else FLAG + 1):
             flagged = index
-    if flagged < 0:
-        return levels[0]
-    last = len(levels) - 1
-    chosen = levels[min(flagged + 2, last)]
-    persistent = flagged >= last - 1 and max(scores) > FLAG + 1 and np.mean(correlations[-2:]) > 0.4
-    return Units(chosen.table, chosen.block_edges, by_rows=False, merged=True, persistent=bool(persistent))
+    chosen = 0 if flagged < 0 else min(flagged + 2, len(levels) - 1)
+    lasting = flagged >= max(0, len(levels) - 2) and max(scores) > FLAG + 1
+    late = max(np.mean(correlations[-2:]), np.mean(correlations[-3:]))
+    # Less one standard error, so that chance alone seldom costs any power.
+    left = correlations[chosen] * (1 - 1 / scores[chosen]) if scores[chosen] > 1 else 0.0
+    return replace(
+        levels[chosen],
+        persistent=bool(lasting and late > (PERSISTENT_PRODUCT if product else PERSISTENT)),
+        growing=bool(lasting and late >= correlations[0]),
+        correlation=left,
+    )
 
 
 def lag_one(table: Table) -> tuple[float, float]:
@@ -116,3 +127,12 @@ def wander_pvalue(table: Table, alternative: str) -> float:
         return student_pvalue(root, size ** (1 / table.order), 4, "greater")
 
     return sided(tail, tail, estimate, alternative)
+
+
+def local_pvalue(table: Table, alternative: str) -> float:
+    """The p-value of the relation within runs. However two unrelated series wander, each run's has mean zero."""
+    terms = table.local_terms()
+    if terms is None:
+        return 1.0
+    form = table.ordered(1).weights * terms
+    return Spectral(np.linalg.eigvalsh(form)).pvalue(float(form.sum()), alternative)

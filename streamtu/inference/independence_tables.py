@@ -30,6 +30,7 @@ def circular_delta(products: float, row_products: float, first: float, second: f
 class ProductTable(Table):
     """From exact sums. `whole` and `inner` hold each run's share of an estimator's sums, for the sample and its block.
 
+    `local` is `sums` with each run centred on its own means, which merging cannot keep up.
     `variance` is the product of the two sides' total variances, for kernels that have one.
     """
 
@@ -41,10 +42,11 @@ class ProductTable(Table):
         sums: np.ndarray,
         whole: np.ndarray,
         inner: np.ndarray,
+        local: np.ndarray,
         estimator: Estimator,
         variance: float | None,
     ) -> None:
-        self.counts, self.sums, self.whole, self.inner = counts, sums, whole, inner
+        self.counts, self.sums, self.whole, self.inner, self.local = counts, sums, whole, inner, local
         self.estimator, self.variance, self.definite = estimator, variance, variance is not None
 
     def row_estimate(self) -> float:
@@ -57,6 +59,9 @@ class ProductTable(Table):
 
     def expected_diagonal(self) -> np.ndarray | None:
         return None if self.variance is None else self.variance / self.counts
+
+    def local_terms(self) -> np.ndarray | None:
+        return self.local / np.outer(self.counts, self.counts) if len(self.local) == len(self) else None
 
     def _terms(self) -> np.ndarray:
         return self.sums / np.outer(self.counts, self.counts)
@@ -87,6 +92,10 @@ class CrossTable(Table):
     def expected_diagonal(self) -> np.ndarray:
         return self.variance / self.counts
 
+    def local_terms(self) -> np.ndarray:
+        covariances = _covariances(self.cross, self.first, self.second, self.counts).reshape(len(self), -1)
+        return covariances @ covariances.T
+
     def _terms(self) -> np.ndarray:
         first, second = self.means
         embeddings = self.cross - (self.first - self.counts[:, None] * first)[:, :, None] * second
@@ -113,7 +122,18 @@ class ContingencyTable(Table):
         row_products = first @ cells.sum(1) @ cells @ (second @ cells.sum(0))
         return circular_delta(np.vdot(cells, first @ cells @ second.T), row_products, 0, 0, cells.sum())
 
+    def local_terms(self) -> np.ndarray:
+        return self._products(_covariances(self.cells, self.cells.sum(2), self.cells.sum(1), self.counts))
+
     def _terms(self) -> np.ndarray:
-        shares = self.cells / self.counts[:, None, None]
+        return self._products(self.cells / self.counts[:, None, None])
+
+    def _products(self, shares: np.ndarray) -> np.ndarray:
         turned = self.kernels[0] @ shares @ self.kernels[1].T
         return 3 * shares.reshape(len(self), -1) @ turned.reshape(len(self), -1).T
+
+
+def _covariances(cross: np.ndarray, first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Each run's own covariance of the two sides, from its sums."""
+    counts = counts[:, None, None]
+    return (cross - first[:, :, None] * second[:, None, :] / counts) / counts

@@ -13,17 +13,19 @@ MOST_RESAMPLES = 2_000_000
 
 
 def shortfall(table: Table) -> float:
-    """The factor, at least 1, by which the runs understate the spread that the rows imply.
+    """The factor, at least 1, by which the runs' terms understate the covariance of a sum over runs.
 
-    A rare value that a small sample happens to lack leaves no trace in that sample's runs. Every D_a then leans the
-    same way and varies little, which would read as a difference.
+    Neighbours may still be correlated. And a rare value that a small sample happens to lack leaves no trace in that
+    sample's runs: every D_a then leans the same way and varies less than the rows imply, and reads as a difference.
     """
-    expected = table.expected_diagonal()
-    if expected is None:
-        return 1.0
-    squares = table.sizes**2
-    seen = np.dot(squares, np.diagonal(table.terms))
-    return max(1.0, float(np.dot(squares, expected) / seen)) if seen > 0 else 1.0
+    expected, squares = table.expected_diagonal(), table.sizes**2
+    seen = 0 if expected is None else np.dot(squares, np.diagonal(table.terms))
+    return max(table.inflation, float(np.dot(squares, expected) / seen) if expected is not None and seen > 0 else 1.0)
+
+
+def null_form(table: Table) -> np.ndarray:
+    """The array A for which the estimate, under the null, varies as Σ A[a, b, …] ε_a ε_b … does with random ε."""
+    return shortfall(table) ** (table.order / 2) * table.weights * table.terms
 
 
 def spectral_law(table: Table) -> Spectral:
@@ -32,7 +34,7 @@ def spectral_law(table: Table) -> Spectral:
     The terms are not centred, so the estimate is measured against its own size, as in a sign test. That keeps the
     level with few runs. For orders above 2, this is only the normal law of the same variance.
     """
-    form = shortfall(table) * table.weights * table.terms
+    form = null_form(table)
     if table.order == 2:
         return Spectral(np.linalg.eigvalsh(form), table.next_variance())
     return Spectral(np.zeros(0), math.factorial(table.order) * float(np.vdot(form, form)) + table.next_variance())
@@ -79,7 +81,7 @@ def flip_pvalue(
 
 def resampled_pvalue(table: Table, alternative: str, count: int, rng: np.random.Generator) -> float:
     """The p-value of the run-level estimate, among its values with the signs of runs flipped."""
-    form, rest = shortfall(table) * table.weights * table.terms, math.sqrt(table.next_variance())
+    form, rest = null_form(table), math.sqrt(table.next_variance())
 
     def estimates(signs: np.ndarray) -> np.ndarray:
         return flipped(form, signs) + rest * rng.standard_normal(len(signs))

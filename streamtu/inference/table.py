@@ -21,6 +21,8 @@ class Table(ABC):
     order = 2  # d + 1: how many runs meet in one term
     definite = False  # the terms are inner products <D_a, D_b>, diagonal included, so θ cannot be negative
     arity = 2  # the fewest runs that an estimate between runs needs
+    spaced = False  # terms between neighbouring runs are left out too
+    inflation = 1.0  # of the variance of a sum over runs, from the correlation that is left between neighbours
     counts: np.ndarray
 
     @property
@@ -47,6 +49,9 @@ class Table(ABC):
     def weights(self) -> np.ndarray:
         """The weight of each term in the estimate: zero where a run meets itself, and 1 in all."""
         weights = distinct_products(self.sizes, self.order)
+        if self.spaced:
+            np.fill_diagonal(weights[1:], 0)
+            np.fill_diagonal(weights[:, 1:], 0)
         return weights / weights.sum()
 
     @cached_property
@@ -67,6 +72,10 @@ class Table(ABC):
         """The mean of H_aa under the null, for independent rows, where the rows themselves tell it."""
         return None
 
+    def local_terms(self) -> np.ndarray | None:
+        """For a relation between two sides, the terms with each run centred on its own means."""
+        return None
+
     def next_variance(self) -> float:
         """The variance that terms of the next order add to the estimate."""
         return 0.0
@@ -80,6 +89,12 @@ class Table(ABC):
         squares = np.vdot(distinct_products(self.sizes, self.order), self.centred**2)
         return math.sqrt(squares / free_terms(len(self), self.order))
 
+    def ordered(self, inflation: float) -> Self:
+        """This table for runs that may resemble their neighbours, whose terms would then bias the estimate."""
+        table = self._copy(keep_terms=True)
+        table.spaced, table.inflation = self.order == 2, inflation
+        return table
+
     def merge(self, edges: np.ndarray) -> Self:
         """The table of the longer runs between the edges."""
         if len(edges) - 1 == len(self):
@@ -92,12 +107,17 @@ class Table(ABC):
             return self
         return self._along_runs(lambda values, axis: values[(slice(None),) * axis + (slice(start, stop),)])
 
+    def interleaved(self, blocks: int) -> Self:
+        """The table with its runs dealt to the blocks in turn, so that every block spans the whole sample."""
+        order = np.arange(len(self)).reshape(-1, blocks).T.ravel()
+        return self._along_runs(lambda values, axis: values.take(order, axis))
+
     def _run_axes(self) -> dict[str, int]:
         return self.axes
 
-    def _copy(self) -> Self:
+    def _copy(self, *, keep_terms: bool = False) -> Self:
         table = copy(self)
-        for cached in ("terms", "weights", "centred"):
+        for cached in ("terms", "weights", "centred", "spaced")[keep_terms:]:
             vars(table).pop(cached, None)
         return table
 

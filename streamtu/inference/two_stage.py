@@ -122,7 +122,7 @@ class TwoStage(Method):
         form = table.weights * table.terms / size
         spans = [slice(*span) for span in pairwise(units.block_edges)]
         inside = [form[(span,) * table.order] / table.weights[(span,) * table.order].sum() for span in spans]
-        rest, inflation = math.sqrt(table.next_variance()) / size, nulls.shortfall(table)
+        rest, inflation = math.sqrt(table.next_variance()) / size, nulls.shortfall(units.coarse) ** (table.order / 2)
 
         def statistic(signs: np.ndarray, noise: np.ndarray | float = 0) -> np.ndarray:
             blocks = [nulls.flipped(part, signs[:, span]) for part, span in zip(inside, spans, strict=True)]

@@ -1,14 +1,15 @@
 """From a table to a judgement: choose the units, run the method, and allow for order and for a tolerance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from streamtu.engine.pilot import Pilot
 from streamtu.errors import InputError
 from streamtu.inference import ordering
-from streamtu.inference.dependence import WANDER, Units, as_given, independent_units, wander_pvalue
+from streamtu.inference.dependence import WANDER, Units, as_given, independent_units, local_pvalue, wander_pvalue
 from streamtu.inference.effect import EffectScale, Uncertainty
 from streamtu.inference.laws import SMALLEST_P
 from streamtu.inference.method import Method, Outcome, Question
@@ -25,6 +26,8 @@ class Arrangement:
     doubt: str = ""
     columns: tuple[str | int, ...] = ()
     notes: tuple[str, ...] = ()
+    least_pvalue: Callable[[str], float] = lambda alternative: 0.0  # given the doubt
+    tested: Units | None = None  # for the method, where `least_pvalue` alone allows for the order
 
 
 def arrange(
@@ -39,20 +42,30 @@ def arrange(
             f"Each row resembles the one before in {ordering.listed(columns)}, and this route needs independent rows. "
             f"{_WAY_OUT} Otherwise use TwoStage or Full, on the exact or the features route."
         )
-        return Arrangement(as_given(table, blocks, by_rows=True), doubt if columns else "", tuple(columns))
-    units = independent_units(table, blocks)
-    if not units.persistent:
-        return Arrangement(units)
-    if relates and any(map(ordering.sorted_columns, pilots)):
+        units = as_given(table, blocks, by_rows=True)
+        return Arrangement(units, doubt, tuple(columns), (), lambda _: 1.0) if columns else Arrangement(units)
+    units, finest = (
+        independent_units(table, blocks, product=relates or not table.definite),
+        as_given(table, blocks, by_rows=False),
+    )
+    if relates and (units.persistent or units.growing) and any(map(ordering.sorted_columns, pilots)):
         # Sorting by one side cannot put the other in any order unless the two are related: the wander is the finding.
         note = f"{ordering.wander_cause(pilots)[0]}, so its order was read as the work of sorting and not of time."
-        return Arrangement(as_given(table, blocks, by_rows=False), notes=(note,))
+        return Arrangement(as_given(table.interleaved(blocks), blocks, by_rows=False), notes=(note,))
+    if not units.persistent:
+        return Arrangement(units)
     cause, columns = ordering.wander_cause(pilots)
     doubt = (
         f"{cause}, and the finding is not large beside that movement. {_WAY_OUT} "
         "Otherwise compare steadier stretches, take out the trend, or leave those columns out."
     )
-    return Arrangement(units, doubt, tuple(columns))
+    if not relates:
+        return Arrangement(units, doubt, tuple(columns), (), partial(wander_pvalue, units.coarse))
+
+    def either(alternative: str) -> float:
+        return min(1, 2 * wander_pvalue(units.coarse, alternative), 2 * local_pvalue(finest.coarse, alternative))
+
+    return Arrangement(units, doubt, tuple(columns), (), either, finest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +86,9 @@ def judge(
     rng: np.random.Generator,
 ) -> Judgement:
     units = arrangement.units
-    outcome, table = method.test(units, question, rng), units.coarse
-    pvalue, inflation = outcome.pvalue, WANDER * len(table) if units.persistent else 1.0
-    if arrangement.doubt:
-        pvalue = max(pvalue, wander_pvalue(table, question.alternative) if units.persistent else 1.0)
+    outcome, table = method.test(arrangement.tested or units, question, rng), units.coarse
+    pvalue = max(outcome.pvalue, arrangement.least_pvalue(question.alternative))
+    inflation = WANDER * len(table) / table.inflation if units.persistent else 1.0
     # The interval is centred on the method's own estimate, so it needs the spread of that one.
     spread = outcome.spread or table
     uncertainty = Uncertainty(spread, outcome.estimate, signed=question.signed, inflation=inflation * outcome.inflation)

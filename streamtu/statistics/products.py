@@ -20,7 +20,7 @@ def product_work(sources: Sequence[Source]) -> float:
 
 def product_scheme(sources: Sequence[Source], runs: Runs, width: int) -> Scheme:
     held = tile_bytes(sources, width) + stripe_rows(runs.rows[0]) * (40 * width + 96 * runs.count)
-    return Scheme("exact", runs, "joint stripes", product_work(sources) / runs.rows[0] * 1e-11, held, 128 * runs.count)
+    return Scheme("exact", runs, "joint stripes", product_work(sources) / runs.rows[0] * 1e-11, held, 160 * runs.count)
 
 
 class ByProducts(Model):
@@ -56,6 +56,7 @@ class ByProducts(Model):
             "k": by_run[0],
             "l": by_run[1],
             "kl": by_run[2],
+            "own": by_run[0] * by_run[1],
             "mixed": by_run[0] * beta + by_run[1] * alpha,
             "means": np.array([alpha, beta, alpha * beta]),
             **{name: np.array([kl, s * t, s, t]) for name, (s, t, kl) in (("whole", whole), ("inner", inner))},
@@ -68,12 +69,18 @@ class ByProducts(Model):
         counts, (alpha, beta, both), n = sums["rows"], sums["means"].T, self.runs.rows[0]
         half = np.outer(both, counts) + (-1 if self._circular else 1) * np.outer(alpha, beta) - sums["mixed"]
         centred = (sums["kl"] + sums["kl"].T) / 2 + half + half.T
+        own = sums["own"] / counts
+        local = sums["kl"] - own - own.T + sums["k"] * sums["l"] / np.outer(counts, counts)
         if self._circular:
-            return ProductTable(counts, centred * 3 * n / (n - 2), sums["whole"], sums["inner"], circular_delta, None)
+            return ProductTable(
+                counts, centred * 3 * n / (n - 2), sums["whole"], sums["inner"], local, circular_delta, None
+            )
         gamma, delta = alpha.sum() / (n - 1), beta.sum() / (n - 1)
         half = (delta * sums["k"] + gamma * sums["l"] + gamma * delta * np.outer(counts, counts)) / 2
         half -= np.outer(delta * alpha + gamma * beta, counts)
         centred = (centred + half + half.T) * self.gain * (n - 1) / (n - 3)
         gains = np.array([self.gain, self.gain, self.gain, 1])
         variance = self.gain * gamma * delta * ((n - 2) / n) ** 2
-        return ProductTable(counts, centred, gains * sums["whole"], gains * sums["inner"], unbiased_hsic, variance)
+        return ProductTable(
+            counts, centred, gains * sums["whole"], gains * sums["inner"], local, unbiased_hsic, variance
+        )
