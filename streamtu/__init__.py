@@ -17,6 +17,7 @@ _HOMES = {
     "InputError": "errors",
     "KSD": "statistics.ksd",
     "MMD": "statistics.mmd",
+    "Monitor": "monitor.api",
     "Plan": "results",
     "Result": "results",
     "TwoStage": "inference.two_stage",

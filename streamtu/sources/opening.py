@@ -26,8 +26,8 @@ def open_samples(samples: Sequence[Any], *, columns: Names = None, matched: bool
 
 
 @contextmanager
-def open_choices(samples: Sequence[Any], columns: Names) -> Iterator[list[Choice]]:
-    """Each sample's rows, and the columns that the user named or else all of them."""
+def open_choices(samples: Sequence[Any], columns: Names, role: str = "") -> Iterator[list[Choice]]:
+    """Each sample's rows, and the columns that the user named or else all of them. `role` names one with no path."""
     parts = [sample if isinstance(sample, Sample) else Sample(sample) for sample in samples]
     columns, forms = column_names("columns", columns), [format_of(part) for part in parts]
     _check_options(parts, forms)
@@ -39,7 +39,7 @@ def open_choices(samples: Sequence[Any], columns: Names) -> Iterator[list[Choice
         for index, (part, form, file) in enumerate(zip(parts, forms, files, strict=True)):
             if file not in sources:
                 wanted = _wanted([other for other, its in zip(parts, files, strict=True) if its == file], columns)
-                name = "XYZ"[index] if len(parts) <= 3 else f"sample {index + 1}"
+                name = role or ("XYZ"[index] if len(parts) <= 3 else f"sample {index + 1}")
                 sources[file] = open_source(part, form, name, wanted, scratch)
         yield [_choice(sources[file], part, columns, scratch) for part, file in zip(parts, files, strict=True)]
 

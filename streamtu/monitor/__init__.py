@@ -1,0 +1,1 @@
+"""Watching a stream: the detector as pure steps, its saved state, and following a growing array."""

@@ -1,0 +1,108 @@
+"""The latest 1, 2, 3, 4, 6, 8, 12, 16, … blocks of a stream, from a logarithmic number of running totals.
+
+Level k remembers the total at the last four multiples of 2**k blocks. Its windows, of 3 and 4 such steps, are measured
+when a step ends, so a block costs six windows on average however long the stream is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamtu.numerics.simd import compiled
+
+LEVELS = 48
+STRIDES = 2 ** np.maximum(np.arange(2 * LEVELS + 2) // 2 - 1, 0)  # blocks from one look at each window to the next
+LENGTHS = STRIDES * np.array([1, 2, *[3, 4] * LEVELS])  # in blocks
+LOOKS_PER_BLOCK = 6  # the sum of 1 / STRIDES
+_LANES = 64
+
+
+class History(NamedTuple):
+    """Sums of features, as integers. Past 10¹² rows they wrap around, which leaves their differences exact."""
+
+    blocks: int
+    marks: np.ndarray  # (levels, 4, features): the total after block s × 2**level is at [level, s % 4]
+
+    @classmethod
+    def empty(cls, features: int) -> "History":
+        return cls(0, np.zeros((1, 4, features), np.int64))
+
+    @property
+    def total(self) -> np.ndarray:
+        return self.marks[0, self.blocks % 4]
+
+    def cuts(self) -> dict[int, np.ndarray]:
+        """Each earlier total that is remembered, by the number of blocks that have come since."""
+        return {
+            self.blocks - (step << level): self.marks[level, step % 4]
+            for level in range(len(self.marks))
+            for step in range(max(0, (self.blocks >> level) - 3), (self.blocks >> level) + 1)
+            if step << level < self.blocks
+        }
+
+
+def slide(
+    history: History,
+    sums: np.ndarray,
+    centre: np.ndarray,
+    amplitudes: np.ndarray,
+    anchor: tuple[int, np.ndarray] | None = None,
+) -> tuple[History, np.ndarray, np.ndarray]:
+    """Add blocks, given the sums of each. After each, measure ‖amplitudes × (a window's mean block − centre)‖².
+
+    Returns the new history, these distances as (blocks, windows) with NaN where a window was not due, and the distance
+    of all the blocks since `anchor`, which is an earlier count of blocks and the total at that time.
+    """
+    blocks = history.blocks + len(sums)
+    marks = np.zeros((max(1, blocks.bit_length()), *history.marks.shape[1:]), np.int64)
+    marks[: len(history.marks)] = history.marks
+    distances = np.full((len(sums), 2 * len(marks) + 3), np.nan)
+    since, origin = anchor or (-1, history.total)
+    _slide(np.ascontiguousarray(sums), history.blocks, marks, since, origin, centre, amplitudes, distances)
+    return History(blocks, marks), distances[:, :-1], distances[:, -1]
+
+
+@compiled
+def _distance(
+    total: np.ndarray, mark: np.ndarray, blocks: int, centre: np.ndarray, amplitudes: np.ndarray, lanes: np.ndarray
+) -> float:
+    """A sum for each lane lets the loop vectorise with its order of additions fixed."""
+    lanes[:] = 0
+    share = 1 / blocks
+    for start in range(0, len(total), _LANES):
+        now, then, middle, size = total[start:], mark[start:], centre[start:], amplitudes[start:]
+        for i in range(min(_LANES, len(now))):
+            gap = ((now[i] - then[i]) * share - middle[i]) * size[i]
+            lanes[i] += gap * gap
+    return lanes.sum()
+
+
+@compiled
+def _slide(
+    sums: np.ndarray,
+    blocks: int,
+    marks: np.ndarray,
+    since: int,
+    origin: np.ndarray,
+    centre: np.ndarray,
+    amplitudes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    total, lanes = marks[0, blocks % 4].copy(), np.empty(_LANES)
+    for block in range(len(sums)):
+        added = sums[block]
+        for i in range(len(total)):
+            total[i] += added[i]
+        step = blocks + block + 1
+        if since >= 0:
+            out[block, -1] = _distance(total, origin, step - since, centre, amplitudes, lanes)
+        for level in range(len(marks)):
+            for steps in range(3 if level else 1, min(4, step) + 1):
+                mark = marks[level, (step - steps) % 4]
+                out[block, 2 * level + steps - 1] = _distance(total, mark, steps << level, centre, amplitudes, lanes)
+            mark = marks[level, step % 4]
+            for i in range(len(total)):
+                mark[i] = total[i]
+            if step % 2:
+                break
+            step //= 2
