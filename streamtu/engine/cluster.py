@@ -19,7 +19,7 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, default_client, get_worker
 
-from streamtu.engine.memory import PROCESS_BYTES, Footprint, check_fits, check_worker
+from streamtu.engine.memory import Footprint, check_fits, check_worker
 from streamtu.engine.options import Engine
 from streamtu.engine.pieces import Piece, Summarise, Sums
 from streamtu.errors import InputError
@@ -134,7 +134,7 @@ class Cluster:
         most, budget = min(tasks, self.engine.workers or tasks), self.engine.memory_bytes
         self.threads = sum(worker["nthreads"] for worker in workers)
         shapes = {(min(most, worker["nthreads"]), worker["memory_limit"] or 0) for worker in workers} or {(1, 0)}
-        here = PROCESS_BYTES + needs.caller + 2 * needs.model + 3 * min(tasks, self._window()) * needs.sent
+        here = needs.here(0) + 3 * needs.model + 3 * min(tasks, self._window()) * needs.sent
         check_fits(needs, here, budget)
         for threads, limit in shapes:
             check_worker(needs, threads, limit, budget)

@@ -11,9 +11,11 @@ from streamtu.errors import InputError
 from streamtu.results import counted, in_bytes
 from streamtu.sources.base import Source
 
-PROCESS_BYTES = 320 * 10**6  # the interpreter, the libraries, and numba's compiler on a first run
+PROCESS_BYTES = 350 * 10**6  # the interpreter, the libraries, and numba's compiler on a first run
 THREAD_BYTES = 8 * 10**6  # a stack, BLAS's buffers and the allocator's slack
+ARENA_BYTES = 64 << 20  # what the allocator may keep of a thread's memory after its tasks
 COLUMN_BYTES = 40_000  # of each sample's pilot, with the copies that fitting and the effect's scale make
+MODEL_SHARE = 4  # a scheme's `fit_bytes` is at least this many times the fitted model
 SUMMARY_SHARE = 3  # a scheme's `run_bytes` is at least this many times the sums themselves
 
 
@@ -21,18 +23,20 @@ SUMMARY_SHARE = 3  # a scheme's `run_bytes` is at least this many times the sums
 class Footprint:
     """Bytes besides the interpreter's. Arrays that the caller holds already are not counted."""
 
-    caller: int  # loaded samples, the fit, summaries that wait to be merged, the table and its analysis
-    task: int  # for each running task: its buffers and its summary
-    model: int = 0  # on each worker of a cluster
+    held: int  # by the caller while tasks run: loaded samples, the model, and summaries that wait to be merged
+    task: int  # by each running task: its buffers and its summary
+    alone: int = 0  # by the caller at its peak before or after the tasks: loading, fitting or analysing the table
+    model: int = 0  # by each worker of a cluster
     sent: int = 0  # rows that go to a worker with one task, because only the caller has them
     advice: str = "store the data in smaller chunks, or use fewer columns"  # on how to need less
 
     def here(self, threads: int) -> int:
-        """The peak of a process that runs the tasks itself."""
-        return PROCESS_BYTES + self.caller + threads * (self.task + THREAD_BYTES)
+        """The peak of the caller's process, when it has this many threads for tasks."""
+        during, after = self.held + threads * self.task, self.alone + threads * min(self.task, ARENA_BYTES)
+        return PROCESS_BYTES + threads * THREAD_BYTES + max(during, after)
 
     def on_worker(self, threads: int) -> int:
-        return PROCESS_BYTES + self.model + threads * (self.task + THREAD_BYTES + 3 * self.sent)
+        return PROCESS_BYTES + 3 * self.model + threads * (self.task + THREAD_BYTES + 3 * self.sent)
 
 
 def footprint(
@@ -45,7 +49,7 @@ def footprint(
     # A sample is there twice while its batches are joined or its rows shuffled, beside the new order of its rows.
     loading = max(size and size + 8 * source.rows for source, size in zip(sources, whole, strict=True))
     buffers = [source.buffer_bytes() for source in sources]
-    fit = max(buffers) + scheme.fit_bytes + COLUMN_BYTES * sum(len(source.columns) for source in sources)
+    pilot, model = COLUMN_BYTES * sum(len(source.columns) for source in sources), scheme.fit_bytes // MODEL_SHARE
 
     spans = max(piece.stop - piece.start for piece in pieces)
     touched = spans if scheme.reading == "runs" else math.ceil(spans * runs.count / min(runs.rows)) + 1
@@ -53,21 +57,22 @@ def footprint(
     summary = run_sums * (runs.count if dealt else min(runs.count, touched))
     # Summaries that wait for a sibling overlap by one run, but where rows are dealt each of them has every run.
     waiting = min(len(pieces) - 1, FAN_IN - 1) * (summary if dealt else run_sums)
-    table = runs.count * scheme.run_bytes + depth(len(pieces)) * waiting
+    merging, table = 2 * runs.count * run_sums + depth(len(pieces)) * waiting, runs.count * scheme.run_bytes
 
     streamed = [0 if held else size for size, held in zip(buffers, loaded, strict=False)]
     reading = max(streamed) if scheme.reading == "each" else sum(streamed)
-    task = scheme.task_bytes + reading + 2 * summary + waiting
+    task = scheme.task_bytes + reading + 2 * summary + (waiting if len(pieces) > FAN_IN else 0)
     only_here = [size * (s.in_memory or held) for s, size, held in zip(sources, row_bytes, loaded, strict=False)]
     sent = max(read_bytes(piece, only_here) for piece in pieces)
     ways_out = {
         "leave out shuffle=True, which holds the rows in memory here": sum(whole) + loading,
-        "use fewer blocks or features": table + 2 * summary + waiting,
-        "use fewer columns or features": fit - max(buffers) + scheme.task_bytes,
-        "store the data in smaller chunks": max(buffers) + reading,
+        "use fewer blocks or features": max(table, merging + 2 * summary),
+        "use fewer columns or features": max(pilot, scheme.fit_bytes, scheme.task_bytes),
+        "store the data in smaller chunks": max(*buffers, reading),
     }
     advice = max(ways_out, key=ways_out.__getitem__)
-    return Footprint(sum(whole) + max(loading + max(buffers), fit + table), task, scheme.fit_bytes, sent, advice)
+    alone = max(loading + max(buffers), scheme.fit_bytes, model + pilot + table)
+    return Footprint(sum(whole) + model + merging, task, sum(whole) + alone, model, sent, advice)
 
 
 def read_bytes(piece: Piece, row_bytes: Sequence[int]) -> int:

@@ -10,6 +10,8 @@ from dask.task_spec import Task
 from streamtu.engine.pieces import ABANDONED, Piece, Summarise, Sums
 from streamtu.sources.base import Source
 
+STOPPING_SECONDS = 2.0  # how long a job that ends early waits for its tasks, which stop at their next tile
+
 
 def run_here(
     summarise: Summarise,
@@ -23,22 +25,30 @@ def run_here(
         for index, piece in pieces.items():
             collect(index, summarise(sources, piece))
         return
-    waiting, lock, ended = deque(pieces), threading.Lock(), threading.Event()
+    waiting, running, change, ended = deque(pieces), set(), threading.Condition(), threading.Event()
 
     def summarise_next() -> None:
-        # Taking the pieces in order, whichever task Dask starts, keeps few summaries waiting for their siblings.
-        index, token = waiting.popleft(), ABANDONED.set(ended)
+        with change:
+            if ended.is_set():
+                return
+            # Taking the pieces in order, whichever task Dask starts, keeps few summaries waiting for their siblings.
+            running.add(index := waiting.popleft())
+        token = ABANDONED.set(ended)
         try:
             sums = summarise(sources, pieces[index])
+            with change:
+                if not ended.is_set():
+                    collect(index, sums)
         finally:
             ABANDONED.reset(token)
-        with lock:
-            if not ended.is_set():
-                collect(index, sums)
+            with change:
+                running.remove(index)
+                change.notify()
 
     graph = {("summarise", index): Task(("summarise", index), summarise_next) for index in pieces}
     try:
         dask.threaded.get(graph, list(graph), num_workers=threads)
     finally:
-        with lock:
+        with change:
             ended.set()
+            change.wait_for(lambda: not running, STOPPING_SECONDS)

@@ -1,6 +1,7 @@
 """Converting files to one checksummed Zarr store, and adding rows to it safely."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ import zarr
 from filelock import FileLock, Timeout
 from zarr.codecs import ZstdCodec
 
+from streamtu.engine.copying import copy_rows
+from streamtu.engine.options import Engine
 from streamtu.errors import InputError
 from streamtu.sources.base import MOST_LABELS, Column, Source
 from streamtu.sources.formats import is_zarr_folder
@@ -26,8 +29,9 @@ from streamtu.sources.sample import Sample
 from streamtu.sources.zarr_stores import open_node
 
 CHUNK_BYTES = 2 << 20
-CHUNKS_A_WRITE = 8
 LOCK_FILE = ".append.lock"
+STAGING = ".staging-"
+_ENGINE = Engine()
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ def ingest(
     columns: Sequence[str | int] | None = None,
     append: bool = False,
     overwrite: bool = False,
+    engine: Engine = _ENGINE,
 ) -> Ingested:
     """Write samples to a Zarr store that keeps their columns' names, kinds and texts.
 
@@ -66,17 +71,21 @@ def ingest(
         Add the rows to the store, or create it if it does not exist.
     overwrite
         Replace the Zarr store that is there.
+    engine
+        Where the rows are converted and compressed. A cluster's workers must share the store's folder.
     """
+    if getattr(engine, "checkpoint", None) is not None:
+        raise InputError("ingest is all or nothing, so it takes no checkpoint: append one file at a time instead")
     location, samples = Location(store), _as_samples(data)
     path = Path(location.path).resolve()
     _check_target(location, path, samples, append, overwrite)
     try:
         if append and path.exists() and (not path.is_dir() or any(path.iterdir())):
             with _locked(path, location):
-                return Writer(path, location.name, _reopen(location)).write(samples, columns)
+                return Writer(path, location.name, _reopen(location), engine).write(samples, columns)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch:
-            result = Writer(Path(scratch, "new"), location.name, None).write(samples, columns)
+            result = Writer(Path(scratch, "new"), location.name, None, engine).write(samples, columns)
             if overwrite and is_zarr_folder(path):
                 with _locked(path, location):
                     path.rename(Path(scratch, "old"))
@@ -139,6 +148,20 @@ def _reopen(location: Location) -> tuple[Any, Description, int]:
     return array, Description.of(node.attrs, node.shape[1], location.name), source.rows
 
 
+def _create(path: Path, rows: int, width: int, height: int) -> zarr.Array:
+    return zarr.create_array(
+        path,
+        shape=(rows, width),
+        chunks=(height, width),
+        dtype="float64",
+        fill_value=np.nan,
+        compressors=ZstdCodec(level=1, checksum=True),
+        dimension_names=("row", "column"),
+        zarr_format=3,
+        config={"write_empty_chunks": True},
+    )
+
+
 def _flush(path: Path) -> None:
     """Make a file, or a folder's entries, survive a power cut."""
     if os.name == "posix":
@@ -152,8 +175,8 @@ def _flush(path: Path) -> None:
 class Writer:
     """Writes rows past the committed ones, and commits them all at the end."""
 
-    def __init__(self, path: Path, name: str, existing: tuple[Any, Description, int] | None) -> None:
-        self.path, self.name = path, name
+    def __init__(self, path: Path, name: str, existing: tuple[Any, Description, int] | None, engine: Engine) -> None:
+        self.path, self.name, self.engine = path, name, engine
         self.array: Any
         self.array, self.description, self.committed = existing or (None, Description(False, [], {}), 0)
         self.rows = self.committed
@@ -182,7 +205,8 @@ class Writer:
             columns = [StoredColumn(column.name, column.kind, column.unfit) for column in choice.columns()]
             not_stored = dict(source.left_out) | {str(name): why for name, why in choice.left_out.items()}
             self.description = Description(source.is_table, columns, not_stored)
-            self._create(len(columns))
+            height = 1 << max(0, (CHUNK_BYTES // (8 * len(columns))).bit_length() - 1)
+            self.array = _create(self.path, 0, len(columns), height)
         names = [column.name for column in self.description.columns]
         if choice.has_names() and any(isinstance(name, str) for name in names):
             ours, theirs = set(map(key_of, names)), set(map(key_of, choice.names()))
@@ -193,39 +217,31 @@ class Writer:
             raise InputError(f"{source.name} has {len(choice.positions):,} columns and {self.name} has {len(names):,}")
         return Part(source, positions=choice.positions)
 
-    def _create(self, width: int) -> None:
-        self.array = zarr.create_array(
-            self.path,
-            shape=(0, width),
-            chunks=(1 << max(0, (CHUNK_BYTES // (8 * width)).bit_length() - 1), width),
-            dtype="float64",
-            fill_value=np.nan,
-            compressors=ZstdCodec(level=1, checksum=True),
-            dimension_names=("row", "column"),
-            zarr_format=3,
-            config={"write_empty_chunks": True},
-        )
-
     def _add(self, source: Source) -> None:
         self.array.resize((self.rows + source.rows, len(source.columns)))
-        step, held, waiting = CHUNKS_A_WRITE * self.array.chunks[0], [], 0
-        filled = np.zeros(len(source.columns), bool)
-        for batch in source.batches(0, source.rows):
-            filled[~filled] = ~np.isnan(batch[:, ~filled]).all(axis=0)
-            held.append(batch)
-            waiting += len(batch)
-            if waiting >= step:  # up to the end of a chunk, so that none is written twice
-                block, waiting = np.concatenate(held), (self.rows + waiting) % self.array.chunks[0]
-                self._put(block[: len(block) - waiting])
-                held = [block[len(block) - waiting :].copy()]
-        if waiting:
-            self._put(np.concatenate(held))
+        head = source.read(0, min(source.rows, -self.rows % self.array.chunks[0]))  # completes the last chunk
+        self.array[self.rows : self.rows + len(head)] = head
+        filled = ~np.isnan(head).all(axis=0)
+        if len(head) < source.rows:
+            filled |= self._add_chunks(Part(source, (len(head), source.rows)), self.rows + len(head))
+        self.rows += source.rows
         for position in np.flatnonzero(filled).tolist():
             self._learn(self.description.columns[position], source, position)
 
-    def _put(self, block: np.ndarray) -> None:
-        self.array[self.rows : self.rows + len(block)] = block
-        self.rows += len(block)
+    def _add_chunks(self, source: Source, row: int) -> np.ndarray:
+        """Tasks write beside the store's chunks, so that one which outlives a killed ingest cannot touch the next's."""
+        for leftover in self.path.glob(f"{STAGING}*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        with tempfile.TemporaryDirectory(prefix=STAGING, dir=self.path, ignore_cleanup_errors=True) as folder:
+            height, key = self.array.chunks[0], self.array.metadata.encode_chunk_key
+            filled = copy_rows(
+                source, _create(Path(folder), source.rows, len(source.columns), height), folder, self.engine
+            )
+            for index in range(-(-source.rows // height)):
+                target = self.path / key((row // height + index, 0))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, key((index, 0))).replace(target)
+        return filled
 
     def _learn(self, stored: StoredColumn, source: Source, position: int) -> None:
         """Take the kind and the texts of a column that has values."""
