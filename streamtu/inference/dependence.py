@@ -1,7 +1,7 @@
 """Rows that come in an order: how long runs must be to act as independent units, and what to do if none are."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +27,6 @@ class Units:
     table: Table
     block_edges: np.ndarray
     by_rows: bool  # the rows themselves count as independent, so pairs inside a run are used
-    merged: bool = False
     persistent: bool = False  # dependence remains between the longest runs allowed
     growing: bool = False  # it does not fade as the runs get longer
     correlation: float | None = None  # what is left between neighbours, if it was looked for
@@ -57,18 +56,18 @@ def independent_units(table: Table, blocks: int, *, product: bool = False) -> Un
 
     The last merge is for the correlation that is too weak to see, which is about half of the last that was seen.
     """
-    levels = [as_given(table, blocks, by_rows=False)]
-    while len(levels[-1].table) > FEWEST_RUNS:
-        wanted = max(FEWEST_RUNS, len(levels[-1].table) // 2)
+    if len(table) < FEWEST_RUNS:
+        return as_given(table, blocks, by_rows=False)
+    levels = [(blocks, len(table) // blocks)]  # (blocks, runs in each)
+    while math.prod(levels[-1]) > FEWEST_RUNS:
+        wanted = max(FEWEST_RUNS, math.prod(levels[-1]) // 2)
         count = max(1, min(blocks, wanted // max(2, table.arity)))
         per_block = max(wanted // count, -(-FEWEST_RUNS // count))
-        if count * per_block >= len(levels[-1].table):
+        if count * per_block >= math.prod(levels[-1]):
             break
-        edges = nested_points(len(table), count, per_block)
-        levels.append(Units(table.merge(edges), np.arange(count + 1) * per_block, by_rows=False, merged=True))
-    if len(table) < FEWEST_RUNS:
-        return levels[0]
-    scores, correlations = zip(*(lag_one(level.table) for level in levels), strict=True)
+        levels.append((count, per_block))
+    edges = [np.arange(len(table) + 1), *(nested_points(len(table), *level) for level in levels[1:])]
+    scores, correlations = zip(*_scan(table, edges), strict=True)
     # Looking at every length finds slow changes that short runs hide. Past the first, it takes more evidence.
     flagged = -1
     for index, score in enumerate(scores):
@@ -79,21 +78,37 @@ def independent_units(table: Table, blocks: int, *, product: bool = False) -> Un
     late = max(np.mean(correlations[-2:]), np.mean(correlations[-3:]))
     # Less one standard error, so that chance alone seldom costs any power.
     left = correlations[chosen] * (1 - 1 / scores[chosen]) if scores[chosen] > 1 else 0.0
-    return replace(
-        levels[chosen],
+    return Units(
+        table.merge(edges[chosen]),
+        split_points(len(edges[chosen]) - 1, levels[chosen][0]),
+        by_rows=False,
         persistent=bool(lasting and late > (PERSISTENT_PRODUCT if product else PERSISTENT)),
         growing=bool(lasting and late >= correlations[0]),
         correlation=left,
     )
 
 
-def lag_one(table: Table) -> tuple[float, float]:
-    """The lag-one autocorrelation of the runs' embeddings: in standard errors, and as a correlation."""
-    table = table.select(0, min(len(table), 4 * USUAL_RUNS))
-    count, roots = len(table), np.sqrt(table.sizes)
-    gram = _centred_gram(table) * np.outer(roots, roots)
+def _scan(table: Table, levels: list[np.ndarray]) -> list[tuple[float, float]]:
+    """`_lag_one` of the runs between each level's edges. A long table is judged by its first few hundred runs."""
+    if len(table) > 4 * USUAL_RUNS:
+        parts = (edges[: 4 * USUAL_RUNS + 1] for edges in levels)
+        return [_scan(table.select(0, cut[-1]).merge(cut), [np.arange(len(cut))])[0] for cut in parts]
+    sizes, gram = table.sizes, _centred_gram(table)
+    if np.trace(gram) <= 1e-9 * np.abs(table.terms).max() * len(table):  # every run is alike, but for rounding
+        return [(0.0, 0.0)] * len(levels)
+    gram, found = gram * np.outer(sizes, sizes), []
+    for edges in levels:
+        sums = np.add.reduceat(np.add.reduceat(gram, edges[:-1], axis=1), edges[:-1])
+        roots = np.sqrt(np.add.reduceat(sizes, edges[:-1]))
+        found.append(_lag_one(sums / np.outer(roots, roots)))
+    return found
+
+
+def _lag_one(gram: np.ndarray) -> tuple[float, float]:
+    """The lag-one autocorrelation of centred embeddings, from their inner products: in standard errors, and as it is."""
+    count = len(gram)
     trace = np.trace(gram)
-    if trace <= 1e-9 * np.abs(table.terms).max() * table.sizes.sum():
+    if trace <= 0:
         return 0.0, 0.0
     gram = gram / trace + 1 / (count * (count - 1))  # centring makes independent runs look negatively correlated
     neighbours = np.diagonal(gram, 1)

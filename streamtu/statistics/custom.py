@@ -73,7 +73,7 @@ class CustomStatistic(Statistic):
             math.comb(rows[0], k),
             tile_bytes(sources, columns) + 32 * (k + 2) * batch_size(columns) * columns,
         )
-        usual = min(USUAL_RUNS, round(2 ** (18 / k)))
+        usual = min(USUAL_RUNS, round(2 ** (17 / k)))
         runs = Runs.over(rows, request.blocks, max(2, k), usual)
         fits = runs.count**k <= MOST_CELLS
         if self.route == "exact" and not fits:

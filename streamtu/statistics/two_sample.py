@@ -45,9 +45,9 @@ class TwoSampleStatistic(Statistic):
         return geometry.features(self._frequencies(geometry.encoding.width, geometry.rungs), rng)
 
     def _frequencies(self, width: int, rungs: int) -> int:
-        """By default, enough to span the coordinates, up to 1,024."""
+        """By default two for each coordinate, from 128 to 1,024: with fewer, the test needs noticeably more rows."""
         if isinstance(self.features, str | None):
-            return min(max(256 if rungs == 1 else 128, 64 * math.ceil(width / 64)), 1024)
+            return min(max(256 if rungs == 1 else 128, 64 * math.ceil(width / 32)), 1024)
         return math.ceil(self.features / (2 * rungs))
 
     def scheme(self, sources: Sequence[Source], request: Request) -> Scheme:
