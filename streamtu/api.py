@@ -6,12 +6,17 @@ from typing import Any
 from streamtu.engine.graph import single_threaded_blas
 from streamtu.engine.options import Engine
 from streamtu.errors import InputError, check_between, check_choice
+from streamtu.explain.columns import Order
+from streamtu.explain.finding import check_room, explained
 from streamtu.inference.method import Method, Question, Request
 from streamtu.inference.two_stage import TwoStage
 from streamtu.inference.verdict import Judgement, arrange, judge
 from streamtu.job import make_job, open_sources
+from streamtu.report.exhibits import Exhibits, KeptTable
+from streamtu.report.script import described, script
 from streamtu.results import Plan, Result
 from streamtu.sources.base import Source
+from streamtu.sources.sample import column_names
 from streamtu.statistics.base import Statistic
 
 _TWO_STAGE, _ENGINE = TwoStage(), Engine()
@@ -57,7 +62,7 @@ def u_test(
     tolerance
         Reject only when the effect is shown to be larger than this, in the effect's units.
     explain
-        Also find which columns changed and how, in at most one more pass.
+        For `MMD` and `Energy`, also find which columns changed and how, in one more pass.
     rng
         A seed, a NumPy Generator, or None for a fresh seed. The result records the seed.
     engine
@@ -76,49 +81,77 @@ def u_test(
     with open_sources(data, statistic, columns) as sources, single_threaded_blas():
         question = _question(statistic, sources, method, alpha, alternative)
         job = make_job(statistic, sources, method.request(question), shuffle=shuffle, rng=rng)
+        check_order, explains = dependence == "auto" and not shuffle, explain and statistic.compares
+        if explains:
+            check_room(job, engine)
         reduced = job.reduce(engine)
         arrangement = arrange(
             reduced.table,
             job.scheme.runs.blocks,
             reduced.pilots,
-            check_order=dependence == "auto" and not shuffle,
+            check_order=check_order,
             by_rows=dependence == "none" or shuffle,
             relates=statistic.relates,
         )
         scale = reduced.model.effect_scale(reduced.pilots)
         judgement = judge(arrangement, method, question, scale, tolerance, job.rng(3))
-    outcome, origin, unsure = judgement.outcome, statistic.null_value, judgement.verdict == "inconclusive"
-    return Result(
-        verdict=judgement.verdict,
-        summary=_summary(statistic, judgement, alpha, tolerance),
-        pvalue=outcome.pvalue,
-        statistic=outcome.statistic,
-        estimate=outcome.estimate + origin,
-        interval=(judgement.interval[0] + origin, judgement.interval[1] + origin),
-        effect=judgement.effect,
-        effect_interval=judgement.effect_interval,
-        effect_wording=scale.wording,
-        block_estimates=outcome.block_estimates + origin,
-        reason=arrangement.doubt if unsure else "",
-        unsteady_columns=arrangement.columns,
-        notes=arrangement.notes,
-        inputs=job.inputs,
-        test=repr(statistic),
-        method=repr(method),
-        alpha=float(alpha),
-        alternative=question.alternative,
-        tolerance=float(tolerance),
-        dependence=dependence,
-        shuffle=bool(shuffle),
-        seed=job.seed,
-        route=job.scheme.route,
-        bandwidths=reduced.model.bandwidths,
-        features=reduced.model.features,
-        blocks=len(outcome.block_estimates),
-        units=min(question.rows) if arrangement.units.by_rows else len(arrangement.units.table),
-        null=outcome.null,
-        v=outcome.v,
-    )
+        outcome, origin, unsure = judgement.outcome, statistic.null_value, judgement.verdict == "inconclusive"
+        table = outcome.spread or arrangement.units.coarse
+        call = script(
+            data,
+            statistic,
+            method,
+            alpha=alpha,
+            alternative=alternative,
+            dependence=dependence,
+            shuffle=bool(shuffle),
+            columns=column_names("columns", columns),
+            tolerance=tolerance,
+            explain=bool(explain),
+            rng=job.seed,
+        )
+        result = Result(
+            verdict=judgement.verdict,
+            summary=_summary(statistic, judgement, alpha, tolerance),
+            pvalue=outcome.pvalue,
+            statistic=outcome.statistic,
+            estimate=outcome.estimate + origin,
+            interval=(judgement.interval[0] + origin, judgement.interval[1] + origin),
+            effect=judgement.effect,
+            effect_interval=judgement.effect_interval,
+            effect_wording=scale.wording,
+            block_estimates=outcome.block_estimates + origin,
+            explanation="",
+            changed_columns=[],
+            column_details=[],
+            changed_pairs=[],
+            reason=arrangement.doubt if unsure else "",
+            unsteady_columns=arrangement.columns,
+            notes=arrangement.notes,
+            inputs=job.inputs,
+            test=described(statistic),
+            method=described(method),
+            alpha=float(alpha),
+            alternative=question.alternative,
+            tolerance=float(tolerance),
+            dependence=dependence,
+            shuffle=bool(shuffle),
+            seed=job.seed,
+            route=job.scheme.route,
+            bandwidths=reduced.model.bandwidths,
+            features=reduced.model.features,
+            blocks=len(outcome.block_estimates),
+            units=min(question.rows) if arrangement.units.by_rows else len(arrangement.units.table),
+            null=outcome.null,
+            v=outcome.v,
+            _exhibits=Exhibits(
+                KeptTable(table.lowered() or table), origin, bool(arrangement.doubt), statistic.compares, call
+            ),
+        )
+        if not explains:
+            return result
+        dependent = len(arrangement.units.table) < len(reduced.table) or bool(arrangement.doubt)
+        return explained(result, job, reduced, Order(check_order, dependent, arrangement.units.persistent), engine)
 
 
 def u_statistic(

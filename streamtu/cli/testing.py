@@ -1,5 +1,7 @@
 """`streamtu test` and `streamtu plan`."""
 
+import shlex
+from inspect import signature
 from typing import Annotated, Any
 
 import typer
@@ -27,6 +29,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 @_job_options
 def run_test(
     *,
+    context: typer.Context,
     statistic: Any,
     samples: Samples,
     columns: Columns = None,
@@ -37,17 +40,24 @@ def run_test(
         str, typer.Option(help="auto allows for ordered rows; none takes them as independent.")
     ] = "auto",
     shuffle: Shuffle = False,
-    explain: Annotated[bool, typer.Option(help="Find which columns changed, in one more pass.")] = True,
+    explain: Annotated[bool, typer.Option(help="mmd, energy: find which columns changed, in one more pass.")] = True,
     rng: Annotated[int, typer.Option(help="The seed.")] = 0,
     check: Annotated[bool, typer.Option("--check", help="Exit with status 3 if the null is rejected.")] = False,
     as_json: Json = False,
+    report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write a page to show others.")] = None,
     method: Any,
     engine: Any,
     reading: dict[str, Any],
 ) -> None:
     """Test whether two samples differ (mmd, energy) or are related (hsic, dcov, circular)."""
+    from streamtu.report.page import check_output
+
+    data = samples(statistic, reading)
+    paths = [sample.source for sample in data]
+    if report is not None:
+        check_output(report, paths)
     result = tu.u_test(
-        samples(statistic, reading),
+        data,
         statistic,
         method=method,
         alpha=alpha,
@@ -60,9 +70,34 @@ def run_test(
         rng=rng,
         engine=engine,
     )
-    show(result, as_json)
+    try:
+        show(result, as_json)
+    finally:  # a reader that stops early, as `head` does, must not cost the report
+        if report is not None:
+            from streamtu.report.result_page import write_report
+
+            write_report(result, report, _command(context), paths)
     if check and result.verdict == "rejected":
         raise typer.Exit(3)
+
+
+def _command(context: typer.Context) -> str:
+    """This command for a shell, with no credential, and without the options that cannot change its result."""
+    from streamtu.sources.locations import without_credentials
+
+    words, skipped = ["streamtu", "test"], {"check", "as_json", "report", *signature(engine_options).parameters}
+    for parameter in sorted(context.command.params, key=lambda each: each.param_type_name != "argument"):
+        value = context.params[str(parameter.name)]
+        if value is None or value == parameter.default or parameter.name in skipped:
+            continue
+        if parameter.param_type_name == "argument":
+            words.append("./" * value.startswith("-") + value)
+        elif isinstance(value, bool):
+            words.append((parameter.opts if value else parameter.secondary_opts)[0])
+        else:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                words += [parameter.opts[0], str(each)]
+    return shlex.join(map(without_credentials, words))
 
 
 @_job_options

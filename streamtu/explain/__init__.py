@@ -1,0 +1,1 @@
+"""Which columns differ between two samples, and how: one more pass, which counts each column's values in bins."""
