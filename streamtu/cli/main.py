@@ -7,6 +7,7 @@ import typer
 
 from streamtu.cli.demo import demo
 from streamtu.cli.ingest import ingest
+from streamtu.cli.monitor import monitor
 from streamtu.cli.output import say
 from streamtu.cli.testing import run_test, show_plan
 from streamtu.errors import InputError
@@ -21,6 +22,7 @@ app.command()(demo)
 app.command("test")(run_test)
 app.command("plan")(show_plan)
 app.command()(ingest)
+app.command()(monitor)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -102,12 +102,12 @@ class Monitor:
             if np.ndim(rows[0]) == 0 and len(self.baseline.layout.columns) > 1:
                 rows = rows[None] if isinstance(rows, np.ndarray) else [rows]
         with self.baseline.layout.open(rows, "the update") as source:
-            return self.summary(self.read(source, 0, source.rows), source.notes)
+            return self.summary(self.read(source), source.notes)
 
-    def read(self, source: Source, start: int, stop: int) -> list[Event]:
-        """Take in a range of rows from a source that has the layout's columns."""
+    def read(self, source: Source) -> list[Event]:
+        """Take in the rows of a source that has the layout's columns."""
         state, events = self.state, []
-        for batch in source.batches(start, stop) if start < stop else ():
+        for batch in source.batches(0, source.rows) if source.rows else ():
             rows = self.baseline.encoding(batch, source, state.rows_seen)
             state, new = detector.advance(self.baseline, self.settings.block_rows, state, rows)
             events += new

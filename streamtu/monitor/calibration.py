@@ -8,7 +8,7 @@ from streamtu.monitor.thresholds import Noise
 from streamtu.monitor.windows import LENGTHS, STRIDES, History, slide
 from streamtu.numerics.waves import FeatureMap, WaveSums
 
-MARGIN = 1.6  # aim above the request, by more than the simulation's own error
+MARGIN = 1.4  # aim above the request, by more than the simulation's own error
 STREAMS = 128
 MOST_BLOCKS, MOST_WORK = 2**10, 2**24  # in one simulated stream; work is rows × features
 _SURPRISES = np.arange(0.0, 30.0, 0.125)
@@ -30,7 +30,7 @@ def run_length_limits(
     """
     target = MARGIN * run_length / block_rows
     blocks = math.ceil(min(target, MOST_BLOCKS, max(16, MOST_WORK / features.size / block_rows)))
-    allowance = np.log(np.minimum(STRIDES, max(1, target / 8))) / 2
+    allowance = np.log(np.minimum(STRIDES, max(1, target / 8))) * 0.8
 
     def limits(surprise: np.ndarray, windows: slice = slice(None)) -> np.ndarray:
         return noise.limits(LENGTHS[windows] * float(block_rows), np.maximum(surprise - allowance[windows], 1))

@@ -83,7 +83,7 @@ def fit(reference: Any, settings: Settings, columns: Sequence[str | int] | None,
         owners=owners,
         column_noise=by_column(np.square(runs).sum(0), owners) + unseen,
         scale=scale,
-        limits=Limits(alarm, calm, chance),
+        limits=Limits(*(table.astype(np.float32) for table in (alarm, calm, chance))),
         notes=(*source.notes, *(f"left out {name!r}: {why}" for name, why in source.left_out))
         + (TRENDING,) * units.persistent,
     )

@@ -1,6 +1,6 @@
 """What the user chose for a monitor, as plain values that can be saved and compared."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from streamtu.statistics.mmd import MMD
 BLOCK_ROWS = 16
 FEWEST_REFERENCE_ROWS = 32
 FEWEST_RUN_BLOCKS = 10
+_DEFAULTS: dict[str, Any] = {"block_rows": None, "alpha": 0.05, "run_length": None, "tolerance": 0.0, "rng": 0}
 _STATISTICS: dict[str, type[MMD | Energy]] = {"MMD": MMD, "Energy": Energy}
 
 
@@ -53,6 +54,25 @@ class Settings:
         return cls(
             type(statistic).__name__, options, int(block_rows), float(alpha), run_length, float(tolerance), _seed(rng)
         )
+
+    @classmethod
+    def from_options(cls, options: dict[str, Any]) -> "Settings":
+        """From some of the keys that `as_options` gives, with defaults for the rest."""
+        options = dict(options)
+        name = options.pop("statistic", "mmd")
+        kind = {key.lower(): kind for key, kind in _STATISTICS.items()}[name]
+        own = {key: options.pop(key, default) for key, default in _DEFAULTS.items()}
+        if odd := options.keys() - {field.name for field in fields(kind)}:
+            raise InputError(f"--{min(odd)} does not apply to {name}")
+        return cls.checked(kind(**options), **own)
+
+    def as_options(self) -> dict[str, Any]:
+        own = {key: getattr(self, "seed" if key == "rng" else key) for key in _DEFAULTS}
+        return {"statistic": self.statistic.lower(), **self.options, **own}
+
+    def keywords(self) -> dict[str, Any]:
+        """For `Monitor`."""
+        return {key: value for key, value in self.as_options().items() if key in _DEFAULTS}
 
     def make_statistic(self) -> MMD | Energy:
         return _STATISTICS[self.statistic](**self.options)

@@ -15,10 +15,12 @@ from streamtu.errors import InputError
 from streamtu.inference.effect import EffectScale
 from streamtu.monitor.baseline import Baseline, Limits
 from streamtu.monitor.detector import Change, Event, State, Timeline
+from streamtu.monitor.progress import Progress
 from streamtu.monitor.settings import Settings
 from streamtu.monitor.windows import History
 from streamtu.numerics.waves import FeatureMap
 from streamtu.sources.base import Column
+from streamtu.sources.growing import Growth
 from streamtu.sources.layouts import Layout
 from streamtu.statistics.encoding import Encoding, Lookup
 
@@ -28,7 +30,7 @@ _RECORDS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
         *(Settings, Baseline, Layout, Column, Encoding, Lookup, FeatureMap, EffectScale, Limits),
-        *(State, History, Change, Timeline, Event),
+        *(State, History, Change, Timeline, Event, Progress, Growth),
     )
 }
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, NotImplementedError, TypeError, ValueError)

@@ -51,7 +51,7 @@ class IngestedSource(ZarrSource):
 
     def __init__(self, array: Any, location: Location) -> None:
         description = Description.of(array.attrs, array.shape[-1], location.name)
-        super().__init__(array, location)
+        super().__init__(array, location, survey=False)
         self.variable.stores_every_chunk = True
         self.notes = tuple(self.variable.notes())
         self.columns = tuple(Column(column.name, column.kind, column.unfit) for column in description.columns)

@@ -124,12 +124,17 @@ def open_dataset(dataset: Any, name: str, wanted: Collection[str] | None) -> Sou
     return _finish(table, axes[kept[0]], others)
 
 
-def open_group(group: Any, location: Location, wanted: Collection[str] | None, *, fill: bool) -> Source:
-    """A Zarr group with one array a column, or in xarray's layout."""
+def open_group(
+    group: Any, location: Location, wanted: Collection[str] | None, *, fill: bool, growing: bool = False
+) -> Variables:
+    """A Zarr group with one array a column, or in xarray's layout.
+
+    A writer extends one array after another, so a `growing` group's may differ in length. The shortest then counts.
+    """
     with location.reading():
         arrays = dict(sorted(group.arrays()))
     committed = group.attrs.get(COMMITTED_ROWS)
-    axes = {key: _axes(array, committed) for key, array in arrays.items()}
+    axes = {key: _axes(array, 0 if growing else committed) for key, array in arrays.items()}
     coordinates = {key for node in (group, *arrays.values()) for key in str(node.attrs.get("coordinates", "")).split()}
     coordinates |= {str(array.attrs.get("bounds")) for array in arrays.values()}
     coordinates |= {axis for shape in axes.values() for axis, _ in shape if axis}
@@ -143,6 +148,8 @@ def open_group(group: Any, location: Location, wanted: Collection[str] | None, *
         _with_clock(c, variables[key], arrays[key]) for c, key in zip(table.columns, kept, strict=True)
     )
     table.in_memory = neighbours[0].stored.in_memory
+    if growing:
+        return table
     table.notes = (*(n for v in variables.values() for n in v.notes()), *notes_on_fill(table.variables, table.name))
     return _finish(table, axes[kept[0]], others)
 

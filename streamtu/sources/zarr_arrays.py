@@ -70,7 +70,8 @@ class Variable:
         self.shape = (array.shape[0] if committed is None else committed, *array.shape[1:])
         fill_value = self.chunks.fill
         self.fill_is_missing = bool(fill_value != fill_value or fill_value in self.packing.markers)
-        self.vouched_for = committed is not None or fill  # that every row was written
+        self.committed = committed is not None
+        self.vouched_for = self.committed or fill  # that every row was written
         self.stores_every_chunk = False
         self.neighbours = [self.chunks]  # the arrays that share its rows
         self.unwritten: list[tuple[int, int]] | None = None
@@ -119,16 +120,16 @@ def notes_on_fill(variables: Sequence[Variable], name: str) -> list[str]:
 
 
 class ZarrSource(Source):
-    """A Zarr array of real numbers."""
+    """A Zarr array of real numbers. With `survey`, its notes count the rows that may never have been written."""
 
-    def __init__(self, array: Any, location: Location, *, fill: bool = False) -> None:
+    def __init__(self, array: Any, location: Location, *, fill: bool = False, survey: bool = True) -> None:
         self.name = location.name
         self.columns = array_columns(array.shape, self.name)
         self.variable = Variable(array, location, self.name, fill=fill)
         self.dtype = batch_dtype(self.variable.dtype, self.name)
         self.rows, self.unit_rows = self.variable.shape[0], self.variable.unit
         self.in_memory = self.variable.chunks.stored.in_memory
-        if self.rows and self.columns:
+        if survey and self.rows and self.columns:
             self.notes = (*self.variable.notes(), *notes_on_fill([self.variable], self.name), *self._note_on_tail())
 
     def _note_on_tail(self) -> list[str]:

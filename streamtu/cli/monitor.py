@@ -1,0 +1,97 @@
+"""`streamtu monitor`."""
+
+import json
+import time
+from contextlib import nullcontext
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from streamtu.cli.engine import engine_options
+from streamtu.cli.groups import given, number_or_word, option_groups
+from streamtu.cli.output import say, show
+from streamtu.cli.reading import parse_columns, parse_rows, reading_options
+from streamtu.errors import InputError, check_between
+
+INTERVAL_SECONDS = 2.0
+
+
+class StatisticName(StrEnum):
+    mmd = "mmd"
+    energy = "energy"
+
+
+def _setting(text: str, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, metavar=metavar, rich_help_panel="Fixed by the first run", show_default=False)
+
+
+def monitor_options(
+    reference: Annotated[str | None, _setting("Rows that show what is normal. It is read only once.", "REF")] = None,
+    reference_rows: Annotated[
+        str | None, _setting("The first N, or START:STOP, of REF's rows. Without REF, of the stream's own.", "ROWS")
+    ] = None,
+    columns: Annotated[str | None, _setting("Watch only these columns, by name or position.", "A,B")] = None,
+    block_rows: Annotated[int | None, _setting("Rows from one look to the next. The default is 16.", "N")] = None,
+    alpha: Annotated[float | None, _setting("The chance of any false alarm, ever. The default is 0.05.", "P")] = None,
+    run_length: Annotated[float | None, _setting("Instead, the mean rows between false alarms.", "ROWS")] = None,
+    tolerance: Annotated[float | None, _setting("Ignore changes up to this many standard deviations.", "SD")] = None,
+    statistic: Annotated[StatisticName | None, _setting("The default is mmd.")] = None,
+    bandwidth: Annotated[str | None, _setting("mmd: a number, 'median' or 'auto' (the default).", "S")] = None,
+    kernel: Annotated[str | None, _setting("mmd: gaussian (the default), laplace or imq.", "NAME")] = None,
+    scale: Annotated[bool | None, _setting("Whether to scale the columns first, as is the default.")] = None,
+    features: Annotated[str | None, _setting("A count, or 'auto' (the default).", "N")] = None,
+    rng: Annotated[int | None, _setting("The seed. The default is 0.", "SEED")] = None,
+) -> dict[str, Any]:
+    rows = parse_rows(f"0:{reference_rows}" if reference_rows and reference_rows.isdecimal() else reference_rows)
+    names = parse_columns(columns)
+    options = given(reference=reference, reference_rows=rows and (rows.start or 0, rows.stop))
+    options |= given(columns=names and tuple(names), block_rows=block_rows, alpha=alpha, run_length=run_length)
+    options |= given(tolerance=tolerance, statistic=statistic and str(statistic), kernel=kernel, scale=scale, rng=rng)
+    return options | given(bandwidth=number_or_word(bandwidth), features=number_or_word(features))
+
+
+@option_groups(options=monitor_options, engine=engine_options, reading=reading_options)
+def monitor(
+    *,
+    stream: Annotated[str, typer.Argument(metavar="STREAM", help="A Zarr store that grows, or a Parquet folder.")],
+    state: Annotated[str, typer.Option(metavar="DIR", help="A local folder for the state, the log and the metrics.")],
+    follow: Annotated[bool, typer.Option("--follow", help="Keep running, and read rows as they come.")] = False,
+    interval: Annotated[float | None, typer.Option(metavar="SECONDS", help="Between looks, with --follow.")] = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Take the standing change as the new normal.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print only events and warnings, as cron likes.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON; with --follow, one object a line.")] = False,
+    report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Write a page with the timeline.")] = None,
+    metrics: Annotated[Path | None, typer.Option(metavar="FILE.prom", help="Instead of DIR/metrics.prom.")] = None,
+    options: dict[str, Any],
+    engine: Any,
+    reading: dict[str, Any],
+) -> None:
+    """Read a stream's new rows, and exit with status 3 if they raise a new alarm."""
+    from streamtu.monitor.following import Follower
+    from streamtu.report import page, timeline
+
+    if "://" in state or not state:
+        raise InputError("--state must be a local folder")
+    if accept and follow:
+        raise InputError("--accept is a command of its own: run it without --follow, which may keep running meanwhile")
+    if interval is not None:
+        check_between("--interval", interval, 0, 10**6)
+        if not follow:
+            raise InputError("--interval applies only with --follow")
+    if report:
+        page.check_output(report)
+    follower = Follower(stream, Path(state).expanduser(), options, reading, engine, metrics and metrics.expanduser())
+    last = None
+    with nullcontext() if accept else follower.alone():
+        while True:
+            with follower.run(accept=accept) as (update, watcher, is_news):
+                if update.events or (is_news and not (last and last.notes == update.notes)) or not (quiet or last):
+                    say(json.dumps(update.to_dict(), allow_nan=False)) if follow and as_json else show(update, as_json)
+                if report and not (last and (last.rows_seen, last.status) == (update.rows_seen, update.status)):
+                    page.write(report, timeline.render(follower.location.name, update, watcher))
+            if not follow:
+                raise typer.Exit(3 if update.alarm else 0)
+            last = update
+            time.sleep(interval or INTERVAL_SECONDS)
