@@ -27,6 +27,7 @@ class Units:
     table: Table
     block_edges: np.ndarray
     by_rows: bool  # the rows themselves count as independent, so pairs inside a run are used
+    merged: bool = False
     persistent: bool = False  # dependence remains between the longest runs allowed
     growing: bool = False  # it does not fade as the runs get longer
     correlation: float | None = None  # what is left between neighbours, if it was looked for
@@ -82,6 +83,7 @@ def independent_units(table: Table, blocks: int, *, product: bool = False) -> Un
         table.merge(edges[chosen]),
         split_points(len(edges[chosen]) - 1, levels[chosen][0]),
         by_rows=False,
+        merged=chosen > 0,
         persistent=bool(lasting and late > (PERSISTENT_PRODUCT if product else PERSISTENT)),
         growing=bool(lasting and late >= correlations[0]),
         correlation=left,
