@@ -40,7 +40,7 @@ def _sorted(shift):
     return draw
 
 
-def _changed(change):
+def changed(change):
     def draw(rng):
         x, y = (pd.DataFrame(rng.standard_normal((5000, 6))).add_prefix("c") for _ in "xy")
         for table in (x, y):
@@ -78,11 +78,11 @@ def ordered_power(runs=400):
         ("Sorted against unsorted, 4,096 × 2, no change", _sorted(0), {}),
         ("The same with `shuffle=True`", _sorted(0), {"shuffle": True}),
         ("The same with a shift of 0.2", _sorted(0.2), {"shuffle": True}),
-        ("5,000 rows, 6 numbers and a category: no change", _changed(lambda *_: None), {}),
-        ("10% of one column goes missing", _changed(gaps), {}),
-        ("A new category in 5% of rows", _changed(new_category), {}),
-        ("Shift 0.3 in a column a million times smaller", _changed(tiny_column), {}),
-        ("Shift 0.3 in a column where one cell holds 10¹²", _changed(wild_cell), {}),
+        ("5,000 rows, 6 numbers and a category: no change", changed(lambda *_: None), {}),
+        ("10% of one column goes missing", changed(gaps), {}),
+        ("A new category in 5% of rows", changed(new_category), {}),
+        ("Shift 0.3 in a column a million times smaller", changed(tiny_column), {}),
+        ("Shift 0.3 in a column where one cell holds 10¹²", changed(wild_cell), {}),
     ]
     rows = ((name, rate("order", runs, draw, tu.MMD(), **options)) for name, draw, options in settings)
     publish("ordered-power", ["Setting", "Rejected"], rows)

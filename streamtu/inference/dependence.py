@@ -15,9 +15,6 @@ FLAG = 2.0  # standard errors of lag-one correlation that count as dependence
 # The lag-one correlation among the longest runs from which a sample counts as wandering. It lies between what a random
 # walk and AR(0.99) give at 8,192 rows. An embedding that is the product of two has about the square of it.
 PERSISTENT, PERSISTENT_PRODUCT = 0.42, 0.22
-# A wandering sample's mean may be off by this multiple of the variance among its runs. At 0.5, pairs of random walks
-# are rejected about as often as alpha says.
-WANDER = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +27,7 @@ class Units:
     merged: bool = False
     persistent: bool = False  # dependence remains between the longest runs allowed
     growing: bool = False  # it does not fade as the runs get longer
+    wander: float = 1.0  # see `Table.wander`
     correlation: float | None = None  # what is left between neighbours, if it was looked for
 
     @cached_property
@@ -37,7 +35,7 @@ class Units:
         """The table at a size that is quick to analyse."""
         count = len(self.table)
         table = self.table if count <= 2 * USUAL_RUNS else self.table.merge(split_points(count, USUAL_RUNS))
-        return table if self.correlation is None else table.ordered(1 + 2 * self.correlation)
+        return table if self.correlation is None else table.ordered(1 + 2 * self.correlation, self.wander)
 
     @cached_property
     def estimate(self) -> float:
@@ -86,6 +84,9 @@ def independent_units(table: Table, blocks: int, *, product: bool = False) -> Un
         merged=chosen > 0,
         persistent=bool(lasting and late > (PERSISTENT_PRODUCT if product else PERSISTENT)),
         growing=bool(lasting and late >= correlations[0]),
+        # A random walk's mean varies twice as much as its runs do about it. A kernel that saturates brings both that
+        # ratio and the correlation down, and this curve follows them, as fitted to simulated walks.
+        wander=float(np.clip(0.4 * late / max(1 - late, 0.01), 0.5, 2.5)),
         correlation=left,
     )
 
@@ -107,7 +108,7 @@ def _scan(table: Table, levels: list[np.ndarray]) -> list[tuple[float, float]]:
 
 
 def _lag_one(gram: np.ndarray) -> tuple[float, float]:
-    """The lag-one autocorrelation of centred embeddings, from their inner products: in standard errors, and as it is."""
+    """The lag-one autocorrelation of centred embeddings, from their inner products: in standard errors, and plain."""
     count = len(gram)
     trace = np.trace(gram)
     if trace <= 0:
@@ -135,9 +136,9 @@ def wander_pvalue(table: Table, alternative: str) -> float:
     """The chance of so large an estimate, if each sample's mean is as uncertain as a single one of its runs."""
     estimate = table.run_estimate()
     if table.definite:
-        spectrum = WANDER * np.linalg.eigvalsh(_centred_gram(table)) / (len(table) - 1)
+        spectrum = table.wander * np.linalg.eigvalsh(_centred_gram(table)) / (len(table) - 1)
         return Spectral(spectrum).tail(estimate - spectrum.sum())
-    size = math.sqrt(np.vdot(table.weights, table.centred**2)) * (2 * WANDER) ** (table.order / 2)
+    size = math.sqrt(np.vdot(table.weights, table.centred**2)) * max(1.2, table.wander) ** (table.order / 2)
 
     def tail(value: float) -> float:  # as if the estimate were a power of one normal number
         root = math.copysign(abs(value) ** (1 / table.order), value)
@@ -151,5 +152,5 @@ def local_pvalue(table: Table, alternative: str) -> float:
     terms = table.local_terms()
     if terms is None:
         return 1.0
-    form = table.ordered(1).weights * terms
+    form = table.ordered(1, 1).weights * terms
     return Spectral(np.linalg.eigvalsh(form)).pvalue(float(form.sum()), alternative)

@@ -49,7 +49,11 @@ class Uncertainty:
             length = projections @ shares
             if length > 0:  # the variance of the mean embedding along its own direction
                 squares = np.square(shares * (projections - length)).sum()
-                self._along = float(inflation * squares / length * runs / self._freedom)
+                along = inflation * squares / length * runs / self._freedom
+                # As far as that direction is noise, the true one may be the most variable of all.
+                largest = self._third / (4 * self._variance) if self._variance else 0
+                noise = min(1, max(0, 1 - table.run_estimate() / length))
+                self._along = float(along + math.sqrt(noise) * max(0, largest - along))
         elif table.order > 1:  # the first-order term, which appears once the null is false
             others = tuple(range(1, table.order))
             means = (table.weights * table.terms).sum(others) / table.weights.sum(others)

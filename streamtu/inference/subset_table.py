@@ -12,7 +12,8 @@ from streamtu.inference.table import Table, centre, centred_variance, distinct_p
 class SubsetTable(Table):
     """sums[a, b, …] is the sum of h over the subsets whose rows lie in the runs a ≥ b ≥ …, and zero in other orders."""
 
-    def __init__(self, counts: np.ndarray, sums: np.ndarray, order: int) -> None:
+    def __init__(self, counts: np.ndarray, sums: np.ndarray, order: int, squares: float) -> None:
+        self.squares = squares  # the sum of h² over all subsets
         self.counts, self.sums, self.order, self.arity = counts, sums, order, sums.ndim
 
     def _run_axes(self) -> dict[str, int]:
@@ -20,6 +21,13 @@ class SubsetTable(Table):
 
     def row_estimate(self) -> float:
         return float(self.sums.sum() / math.comb(round(self.counts.sum()), self.arity))
+
+    def v(self, *, by_rows: bool = False) -> float:
+        if not by_rows or self.order < self.arity:
+            return super().v()
+        # Here σ² is the variance of h, which the rows give far more exactly than a few dozen runs do.
+        mean_square = self.squares / math.comb(round(self.counts.sum()), self.arity)
+        return math.sqrt(math.factorial(self.order) * max(0, mean_square - self.row_estimate() ** 2))
 
     def _apart(self) -> tuple[np.ndarray, np.ndarray]:
         """The sums, and the numbers of subsets in them, without those that have two rows in one run."""

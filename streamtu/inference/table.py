@@ -23,6 +23,7 @@ class Table(ABC):
     arity = 2  # the fewest runs that an estimate between runs needs
     spaced = False  # terms between neighbouring runs are left out too
     inflation = 1.0  # of the variance of a sum over runs, from the correlation that is left between neighbours
+    wander = 1.0  # if the sample wanders throughout, its mean's variance as a multiple of that among its runs
     counts: np.ndarray
 
     @property
@@ -84,15 +85,15 @@ class Table(ABC):
         """This table at one order less, if its terms are plainly less degenerate than declared."""
         return None
 
-    def v(self) -> float:
-        """The scale v = σ_{d+1} √((d+1)!) C(k, d+1) of the two-stage limit."""
+    def v(self, *, by_rows: bool = False) -> float:
+        """The scale v = σ_{d+1} √((d+1)!) C(k, d+1) of the two-stage limit. With `by_rows`, rows are independent."""
         squares = np.vdot(distinct_products(self.sizes, self.order), self.centred**2)
         return math.sqrt(squares / free_terms(len(self), self.order))
 
-    def ordered(self, inflation: float) -> Self:
+    def ordered(self, inflation: float, wander: float) -> Self:
         """This table for runs that may resemble their neighbours, whose terms would then bias the estimate."""
         table = self._copy(keep_terms=True)
-        table.spaced, table.inflation = self.order == 2, inflation
+        table.spaced, table.inflation, table.wander = self.order == 2, inflation, wander
         return table
 
     def merge(self, edges: np.ndarray) -> Self:

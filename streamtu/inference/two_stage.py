@@ -69,9 +69,13 @@ class TwoStage(Method):
             return self._test_windows(units, units.table, question)
         if len(units.block_edges) <= self.order:
             raise InputError(f"the rows make only {len(table)} independent runs, too few for order={self.order}")
-        blocks, estimate, v = units.block_estimates, units.estimate, table.v()
+        blocks, estimate, v = units.block_estimates, units.estimate, table.v(by_rows=units.by_rows)
         lowered = table.lowered()
-        if lowered is not None and self.null != "auto" and self._guard(lowered, question, rng)[0] > question.alpha:
+        if (
+            lowered is not None
+            and self.null != "auto"
+            and self._guard(lowered, estimate, question, rng)[0] > question.alpha
+        ):
             raise InputError(f"h does not look degenerate of order {question.degeneracy}: try a lower degeneracy")
         scale = (question.size / len(blocks)) ** power
         statistic = float(two_stage(scale * blocks, scale * estimate, self.order))
@@ -83,14 +87,14 @@ class TwoStage(Method):
         pvalue = self._hermite(scale * blocks, scale * estimate, v * widening, question)
         if self.null == "hermite":
             return Outcome(statistic, pvalue, estimate, blocks, "hermite", v)
-        guard, null = self._guard(lowered or table, question, rng)
+        guard, null = self._guard(lowered or table, estimate, question, rng)
         return Outcome(statistic, max(pvalue, guard), estimate, blocks, f"hermite and {null}", v)
 
-    def _guard(self, table: Table, question: Question, rng: np.random.Generator) -> tuple[float, str]:
+    def _guard(self, table: Table, estimate: float, question: Question, rng: np.random.Generator) -> tuple[float, str]:
         if table.order > 2:
             count = nulls.resample_count(self.n_resamples, question.alpha)
             return nulls.resampled_pvalue(table, question.alternative, count, rng), "resample"
-        return nulls.spectral_law(table).pvalue(table.run_estimate(), question.alternative), "spectral"
+        return nulls.spectral_law(table).pvalue(estimate, question.alternative), "spectral"
 
     def _test_windows(self, units: Units, windows: Means, question: Question) -> Outcome:
         assert windows.blocks is not None

@@ -9,7 +9,7 @@ import numpy as np
 from streamtu.engine.pilot import Pilot
 from streamtu.errors import InputError
 from streamtu.inference import ordering
-from streamtu.inference.dependence import WANDER, Units, as_given, independent_units, local_pvalue, wander_pvalue
+from streamtu.inference.dependence import Units, as_given, independent_units, local_pvalue, wander_pvalue
 from streamtu.inference.effect import EffectScale, Uncertainty
 from streamtu.inference.laws import SMALLEST_P
 from streamtu.inference.method import Method, Outcome, Question
@@ -88,7 +88,7 @@ def judge(
     units = arrangement.units
     outcome, table = method.test(arrangement.tested or units, question, rng), units.coarse
     pvalue = max(outcome.pvalue, arrangement.least_pvalue(question.alternative))
-    inflation = WANDER * len(table) / table.inflation if units.persistent else 1.0
+    inflation = table.wander * len(table) / table.inflation if units.persistent else 1.0
     # The interval is centred on the method's own estimate, so it needs the spread of that one.
     spread = outcome.spread or table
     uncertainty = Uncertainty(spread, outcome.estimate, signed=question.signed, inflation=inflation * outcome.inflation)

@@ -153,33 +153,46 @@ class BySubsets(CustomModel):
     """Every subset. A piece takes those whose last row lies in its stripe."""
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
-        rest, count, samples = self.statistic.order - 1, self.runs.count, range(len(sources))
         stripe = Cutter(self.runs, 0, piece.start, piece.stop)
-        sums = np.zeros((len(stripe), count**rest))
-        if not rest:
-            for row, tile in self.walk(sources, samples, piece.start, piece.stop, np.float64):
-                first, edges, (values,) = stripe(row, self.h(tile))
-                sums[first : first + len(edges) - 1, 0] += np.add.reduceat(values, edges[:-1])
-            return {"rows": Patch(stripe.first, stripe.counts), "sums": Patch(stripe.first, sums)}
-        rows = np.hstack(self.held(sources, samples, piece._replace(start=0), np.float64))
+        sums = np.zeros((len(stripe), self.runs.count ** (self.statistic.order - 1)))
+        squares = (self._add_rows if self.statistic.order == 1 else self._add_subsets)(sources, piece, stripe, sums)
+        by_run = {"rows": Patch(stripe.first, stripe.counts), "sums": Patch(stripe.first, sums)}
+        return by_run | {"squares": Patch(0, np.array([squares]))}
+
+    def _add_rows(self, sources: Sequence[Source], piece: Piece, stripe: Cutter, sums: np.ndarray) -> float:
+        squares = 0.0
+        for row, tile in self.walk(sources, range(len(sources)), piece.start, piece.stop, np.float64):
+            first, edges, (values,) = stripe(row, self.h(tile))
+            sums[first : first + len(edges) - 1, 0] += np.add.reduceat(values, edges[:-1])
+            squares += values @ values
+        return squares
+
+    def _add_subsets(self, sources: Sequence[Source], piece: Piece, stripe: Cutter, sums: np.ndarray) -> float:
+        """Gather a batch of smaller subsets once, and complete it with each later row in turn."""
+        rest, count, squares = self.statistic.order - 1, self.runs.count, 0.0
+        rows = np.hstack(self.held(sources, range(len(sources)), piece._replace(start=0), np.float64))
         _, edges, _ = stripe(piece.start, rows[piece.start :])
         run_of = np.repeat(np.arange(count), np.diff(self.runs.edges(0)))
-        for rank, members in subsets_in_order(piece.stop - 1, rest, batch_size(rows.shape[1])):
-            others = [rows[member] for member in members]
+        step = batch_size(rows.shape[1])
+        repeated = np.broadcast_to(rows[:, None], (len(rows), step, rows.shape[1]))
+        for rank, members in subsets_in_order(piece.stop - 1, rest, step):
+            others, earliest = [rows[member] for member in members], members[0][0] + 1
             cells = np.ravel_multi_index([run_of[member] for member in members], (count,) * rest)
             for run, (start, stop) in enumerate(pairwise(edges + piece.start)):
+                if stop <= earliest:
+                    continue
                 totals = np.zeros(len(cells))
-                for last in range(max(start, members[0][0] + 1), stop):
+                for last in range(max(start, earliest), stop):
                     size = min(math.comb(last, rest) - rank, len(cells))
-                    repeated = np.broadcast_to(rows[last], (size, rows.shape[1]))
-                    totals[:size] += self.h((repeated,), *((other[:size],) for other in others))
-                if stop > members[0][0] + 1:
-                    sums[run] += np.bincount(cells, totals, count**rest)
-        return {"rows": Patch(stripe.first, stripe.counts), "sums": Patch(stripe.first, sums)}
+                    values = self.h((repeated[last, :size],), *((other[:size],) for other in others))
+                    totals[:size] += values
+                    squares += values @ values
+                sums[run] += np.bincount(cells, totals, count**rest)
+        return squares
 
     def finish(self, sums: dict[str, np.ndarray]) -> SubsetTable:
         cells = sums["sums"].reshape((self.runs.count,) * self.statistic.order)
-        return SubsetTable(sums["rows"], cells, self.statistic.degeneracy + 1)
+        return SubsetTable(sums["rows"], cells, self.statistic.degeneracy + 1, sums["squares"][0])
 
 
 class ByWindows(CustomModel):

@@ -19,7 +19,7 @@ MOST_RUNGS = 6
 DISTANCE_RUNGS = 3  # more than a Gaussian ladder has: one above it and two below
 MOST_FEATURES = 2**16
 EXACT_WORK = 2.0**32  # pairs × (columns + 16): about 50 ms on one core
-DOUBLE_WORK = 2.0**26  # below this, float64 costs nothing that can be felt
+DOUBLE_WORK = 3e8  # below this, float64 costs only a few milliseconds more
 _RAW = "scale=False takes finite numbers of comparable size only, so use scale=True"
 
 
@@ -107,14 +107,16 @@ def fit_geometry(
     squares = np.sort(squares[squares > 0])
     squares = thin(squares, 1024) if len(squares) else np.ones(1)
     median = math.sqrt(squares[len(squares) // 2])
+    # Where the samples lie far apart, the median may fall among the distances within them and miss those across.
+    top = 2 * max(median, math.sqrt(squares[len(squares) * 65 // 100]) / 1.5)
     # From twice the median down to half of it, and on down while a row still has 2% of the others as neighbours.
     # Smaller bandwidths see nothing, and as features they would add noise.
     rungs = 3
-    while rungs < most_rungs and np.exp(-squares / (2 * (2 * median / 2**rungs) ** 2)).mean() >= 0.02:
+    while rungs < most_rungs and np.exp(-squares / (2 * (top / 2**rungs) ** 2)).mean() >= 0.02:
         rungs += 1
-    ladder = Kernel("gaussian", 2 * median, rungs)
+    ladder = Kernel("gaussian", top, rungs)
     if bandwidth == "auto":
-        kernel = Kernel(shape, 2 * median, 1 if shape == "distance" else rungs)
+        kernel = Kernel(shape, top, 1 if shape == "distance" else rungs)
     else:
         kernel = Kernel(shape, median if isinstance(bandwidth, str) else bandwidth / unit)
     if not 1e-12 < kernel.bandwidth / median < 1e6:

@@ -15,14 +15,13 @@ def call_checked(
     views = [argument.view() for argument in arguments]
     for view in views:
         view.flags.writeable = False
-    given = f"{len(views)} array{'s' * (len(views) > 1)} of shape {views[0].shape}"
     try:
         values = np.asarray(function(*views))
     except Exception as error:
-        raise InputError(f"{name} failed when given {given}: {type(error).__name__}: {error}") from error
+        raise InputError(f"{name} failed when given {_described(views)}: {type(error).__name__}: {error}") from error
     if values.shape != shape or values.dtype.kind not in "biuf":
         raise InputError(
-            f"{name} must return real numbers of shape {shape} when given {given}, "
+            f"{name} must return real numbers of shape {shape} when given {_described(views)}, "
             f"but returned {values.dtype} of shape {values.shape}"
         )
     finite = np.isfinite(values)
@@ -31,3 +30,7 @@ def call_checked(
         rows = ", ".join(np.array2string(view[index[0]], threshold=6, max_line_width=1000) for view in views)
         raise InputError(f"{name} returned {'NaN' if np.isnan(values[index]) else 'infinity'} for {rows}")
     return values.astype(float, copy=False)
+
+
+def _described(arrays: Sequence[np.ndarray]) -> str:
+    return f"{len(arrays)} array{'s' * (len(arrays) > 1)} of shape {arrays[0].shape}"

@@ -1,0 +1,90 @@
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamtu as tu
+from pipelines.studies.cases import concordance
+from pipelines.studies.simulate import autoregressive, normal, pvalues, random_walk, rate, results, two_samples
+from tests import definitions
+
+FLIGHTS = pd.read_csv(files("streamtu") / "data/flights.csv.gz")
+
+
+@pytest.mark.parametrize("kind", [autoregressive(0.9), random_walk], ids=["AR(0.9)", "random walk"])
+@pytest.mark.parametrize(
+    ("statistic", "columns"),
+    [
+        (tu.MMD(), 1),
+        (tu.Energy(features=256), 4),
+        (tu.HSIC(), 4),
+        (tu.DistanceCovariance(features=32), 1),
+        (tu.CircularAssociation(), 1),
+        (tu.CustomStatistic(concordance, 2, 0), 1),
+    ],
+)
+def test_unrelated_series_of_one_kind_keep_the_level(kind, statistic, columns):
+    found = pvalues("series", 100, two_samples(kind, 1024, columns), statistic)
+    assert np.sum(found <= 0.05) <= definitions.most_rejections(100, 0.05)
+
+
+def test_the_units_follow_the_dependence_and_a_shift_is_still_found():
+    ordered = list(results("units", 20, two_samples(autoregressive(0.9), 4096, 4, 0.8), tu.MMD()))
+    independent = list(results("units", 20, two_samples(normal, 4096, 4), tu.MMD()))
+    assert np.median([result.units for result in ordered]) <= 32 < np.median([result.units for result in independent])
+    assert {result.verdict for result in ordered} == {"rejected"}
+    assert rate("none", 10, two_samples(autoregressive(0.9), 2048, 4), tu.MMD(), dependence="none") > 0.5
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (np.sort, "is sorted by column 'b'"),
+        (lambda b: b + np.linspace(-2, 2, len(b)), "has a trend in column 'b'"),
+        (lambda b: b + np.where(np.arange(len(b)) < len(b) / 2, -1, 1), "changes part-way through in column 'b'"),
+    ],
+)
+def test_an_inconclusive_result_names_the_cause_the_columns_and_the_way_out(change, cause):
+    rng = np.random.default_rng(0)
+    x, y = (pd.DataFrame(rng.normal(size=(3000, 3)), columns=list("abc")) for _ in "xy")
+    x["b"], y["b"] = rng.permutation(change(x["b"].to_numpy())), change(y["b"].to_numpy())
+    result = tu.u_test((x, y), tu.MMD())
+    assert (result.verdict, result.unsteady_columns) == ("inconclusive", ("b",))
+    assert f"Y {cause}" in result.reason and "shuffle=True" in result.reason
+
+
+def test_wandering_samples_that_are_far_apart_are_rejected():
+    assert rate("far", 5, two_samples(random_walk, 2000, 1, 500), tu.MMD()) == 1
+
+
+@pytest.mark.parametrize(("rows", "runs"), [(500, 150), (1_100_000, 2)], ids=["in memory", "dealt"])
+def test_shuffling_a_sorted_sample_keeps_the_level_and_finds_a_shift(rows, runs):
+    def draw(shift):
+        return lambda rng: (
+            np.sort(normal(rng, rows, 1), axis=0).repeat(4, 1),
+            normal(rng, rows, 1).repeat(4, 1) + shift,
+        )
+
+    found = list(results("shuffle", runs, draw(0), tu.MMD(), shuffle=True, method=tu.Full()))
+    assert sum(result.verdict != "not rejected" for result in found) <= definitions.most_rejections(runs, 0.05) - (
+        runs == 2
+    )
+    assert rate("shuffle", 2, draw(12 / rows**0.5), tu.MMD(), shuffle=True) == 1
+
+
+@pytest.mark.parametrize("sort", [False, True])
+def test_arrival_delay_depends_on_departure_delay_in_any_order(sort):
+    flights = FLIGHTS.sort_values("dep_delay", kind="stable") if sort else FLIGHTS
+    assert tu.u_test((flights[["dep_delay"]], flights[["arr_delay"]]), tu.HSIC()).verdict == "rejected"
+
+
+@pytest.mark.parametrize("features", [None, 64])
+def test_series_that_wander_together_step_by_step_are_related(features):
+    x, y = two_samples(random_walk, 4000, 1)(np.random.default_rng(0))
+    assert tu.u_test((x, x + y / 2), tu.HSIC(features=features)).verdict == "rejected"
+
+
+def test_drawn_methods_give_no_verdict_on_ordered_rows():
+    result = tu.u_test(two_samples(autoregressive(0.5), 2000, 2)(np.random.default_rng(0)), tu.MMD(), method=tu.Block())
+    assert result.verdict == "inconclusive" and "TwoStage or Full" in result.reason

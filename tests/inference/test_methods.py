@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import streamtu as tu
+from pipelines.studies.simulate import normal, pvalues, results, two_samples
+from tests import definitions
+
+X, Y = np.random.default_rng(0).normal(size=(2, 400, 2))
+RAW = tu.MMD(1, scale=False)
+
+
+@pytest.mark.parametrize("method", [tu.Full(), tu.TwoStage(null="resample"), tu.TwoStage(3, null="resample")])
+def test_resampled_pvalues_are_uniform_under_the_null(method):
+    found = pvalues("uniform", 500, two_samples(normal, 64, 2), tu.MMD(), method=method)
+    for alpha in (0.05, 0.5):
+        assert 500 - definitions.most_rejections(500, 1 - alpha) <= np.sum(found <= alpha)
+        assert np.sum(found <= alpha) <= definitions.most_rejections(500, alpha)
+
+
+def test_a_resampled_pvalue_counts_the_observed_value_and_ties():
+    assert tu.u_test((X, Y + 2), RAW, method=tu.Full(n_resamples=99)).pvalue == 1 / 100
+    assert tu.u_test((X, X), RAW, method=tu.Full(n_resamples=99)).pvalue == 1
+    assert tu.u_test((X, Y + 2), RAW, method=tu.Full(), alpha=1e-4).verdict == "rejected"
+    with pytest.raises(tu.InputError, match="99 resamples cannot"):
+        tu.u_test((X, Y), RAW, method=tu.Full(n_resamples=99), alpha=0.001)
+
+
+def test_the_guard_is_the_larger_pvalue():
+    methods = tu.TwoStage(), tu.TwoStage(null="hermite"), tu.Full("spectral")
+    guarded, hermite, spectral = (
+        pvalues("guard", 30, two_samples(normal, 200, 2, 0.2), RAW, method=m) for m in methods
+    )
+    assert np.array_equal(guarded, np.maximum(hermite, spectral)) and (hermite < spectral).any()
+
+
+def test_the_exponent_sets_the_blocks():
+    assert tu.u_test((X, Y), RAW, method=tu.TwoStage(exponent=0.5), dependence="none").blocks == 20
+    assert tu.plan((np.broadcast_to(0.0, 10**9),) * 2, tu.MMD()).blocks == 22
+    many = tu.u_test(tuple(np.random.default_rng(0).normal(size=(2, 60_000))), RAW, method=tu.TwoStage(blocks=3000))
+    assert many.block_estimates.shape == (3000,)
+
+
+def test_the_b_test_is_the_mean_of_the_blocks_u_statistics():
+    result = tu.u_test((X, Y), RAW, method=tu.Block(10, subsets="all"), dependence="none")
+    blocks = [definitions.mmd(*pair, "gaussian", [1]) for pair in zip(np.split(X, 10), np.split(Y, 10), strict=True)]
+    assert result.statistic == pytest.approx(np.mean(blocks))
+
+
+def test_the_block_statistic_draws_l_different_pairs_within_each_block():
+    rows = np.arange(400.0)
+    inside = tu.CustomStatistic(lambda a, b: ((a // 25 == b // 25) & (a != b))[:, 0], 2, 0)
+    result = tu.u_test(rows, inside, method=tu.Block(16), dependence="none")
+    assert (result.statistic, result.estimate) == (25**-0.5 * 25, 1)
+
+
+def test_the_incomplete_statistic_draws_pairs_evenly_from_the_whole_sample():
+    gap = tu.CustomStatistic(lambda a, b: abs(a - b)[:, 0], 2, 0)
+    result = tu.u_test(np.arange(400.0), gap, method=tu.Incomplete(400_000), dependence="none")
+    assert result.estimate == pytest.approx(401 / 3, rel=0.005)
+
+
+def test_the_seed_is_recorded_and_repeats_the_run():
+    first = tu.u_test((X, Y), RAW, method=tu.Block(), rng=None)
+    assert tu.u_test((X, Y), RAW, method=tu.Block(), rng=first.seed).statistic == first.statistic
+    assert tu.u_test((X, Y), RAW, method=tu.Block(), rng=first.seed + 1).statistic != first.statistic
+
+
+def test_the_verdict_follows_the_pvalue():
+    found = list(results("verdict", 40, two_samples(normal, 100, 1, 0.4), tu.MMD(), alpha=0.1))
+    assert {(result.verdict, result.pvalue <= 0.1) for result in found} == {("rejected", True), ("not rejected", False)}
