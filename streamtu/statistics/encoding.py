@@ -154,9 +154,12 @@ def _locate(cells: np.ndarray, first_rows: int) -> tuple[np.ndarray, np.ndarray]
     # A clear difference between the samples is not spread. One that chance could give stays in, so that under the
     # null the scale does not depend on which sample a row came from.
     first = finite[:, :first_rows].sum(1)
-    between = (gaps[:, :first_rows].sum(1) - first * means) ** 2 / np.maximum(first * (counts - first), 1)
-    variances -= np.maximum(between - 16 * variances / total, 0)
-    return centres, reach * np.sqrt(np.maximum(variances, 0))
+    surplus, pairs = gaps[:, :first_rows].sum(1) - first * means, np.maximum(first * (counts - first), 1)
+    apart = np.maximum(surplus**2 / pairs - 16 * variances / total, 0)
+    # Samples that do not overlap have their median at the edge of one. From half-way between, both bend alike.
+    halfway = means + surplus * (counts - 2 * first) / (2 * pairs)
+    centres = np.where(apart > variances / 2, centres + reach * halfway, centres)
+    return centres, reach * np.sqrt(np.maximum(variances - apart, 0))
 
 
 def _indicators(values: np.ndarray, shares: np.ndarray, rows: int) -> np.ndarray:
