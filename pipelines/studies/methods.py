@@ -11,7 +11,7 @@ from pipelines.studies.simulate import generators, normal, results, two_samples
 from pipelines.tables import DOCS, publish
 
 ROWS, COLUMNS, BANDWIDTH = 1024, 4, 2.0
-STATISTIC = tu.MMD(BANDWIDTH, scale=False, paired=True, features=None)
+STATISTIC = tu.MMD(BANDWIDTH, scale=False, paired=True, features=256)
 UNGUARDED = {
     "Full": tu.Full("spectral"),
     "t = 2, m = 2": tu.TwoStage(2, 2, null="hermite"),
@@ -45,7 +45,7 @@ def _theta_and_sigma(shift):
     return first.mean(), 2 * first.std()
 
 
-def method_power(null_runs=3000, runs=500):
+def method_power(null_runs=2000, runs=400):
     """Each method rejects above the 95% point of its own statistic's simulated null, so all have one level."""
     powers, nulls, rows = {}, {}, []
     for name, method in UNGUARDED.items():
