@@ -40,6 +40,23 @@ def spectral_law(table: Table) -> Spectral:
     return Spectral(np.zeros(0), math.factorial(table.order) * float(np.vdot(form, form)) + table.next_variance())
 
 
+def spectral_pvalue(table: Table, estimate: float, alternative: str) -> float:
+    """The estimate's p-value under `spectral_law`, or a smaller one where the evidence is overwhelming.
+
+    A law that is measured against the estimate itself stops at about 10⁻³ with 16 runs, however large the change.
+    Student's law for a single eigenvalue, which has the heaviest tail of any spectrum, goes on; it is taken tenfold.
+    """
+    pvalue = spectral_law(table).pvalue(estimate, alternative)
+    if not table.definite or pvalue > 0.01 or estimate <= 0:
+        return pvalue
+    squares, expected = np.square(table.sizes / table.sizes.sum()), table.expected_diagonal()
+    means = table.terms @ np.sqrt(squares)
+    own = np.diagonal(table.terms) - 2 * means + means @ np.sqrt(squares)
+    variance = max(table.inflation * np.dot(squares, own) * len(table) / (len(table) - 1), 0)
+    variance = variance if expected is None else max(variance, np.dot(squares, expected))
+    return min(pvalue, 10 * student_pvalue(math.sqrt(estimate), math.sqrt(variance), len(table) - 1, "two-sided"))
+
+
 def resample_count(requested: int | None, alpha: float) -> int:
     """How many resamples to draw: by default 999, and more where alpha is small."""
     count = requested or min(max(999, math.ceil(10 / alpha) - 1), MOST_RESAMPLES)

@@ -94,7 +94,7 @@ class TwoStage(Method):
         if table.order > 2:
             count = nulls.resample_count(self.n_resamples, question.alpha)
             return nulls.resampled_pvalue(table, question.alternative, count, rng), "resample"
-        return nulls.spectral_law(table).pvalue(estimate, question.alternative), "spectral"
+        return nulls.spectral_pvalue(table, estimate, question.alternative), "spectral"
 
     def _test_windows(self, units: Units, windows: Means, question: Question) -> Outcome:
         assert windows.blocks is not None

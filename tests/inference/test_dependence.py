@@ -58,6 +58,11 @@ def test_wandering_samples_that_are_far_apart_are_rejected():
     assert rate("far", 5, two_samples(random_walk, 2000, 1, 500), tu.MMD()) == 1
 
 
+def test_few_units_can_still_show_a_huge_change_at_a_tiny_alpha():
+    found = list(results("huge", 5, two_samples(autoregressive(0.98), 4096, 2, 10), tu.MMD(), alpha=1e-6))
+    assert {(result.verdict, result.units) for result in found} == {("rejected", 16)}
+
+
 @pytest.mark.parametrize(("rows", "runs"), [(500, 150), (1_100_000, 2)], ids=["in memory", "dealt"])
 def test_shuffling_a_sorted_sample_keeps_the_level_and_finds_a_shift(rows, runs):
     def draw(shift):
