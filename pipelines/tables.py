@@ -1,6 +1,7 @@
 """Writes measured tables into the docs, between `<!-- table: NAME -->` and `<!-- end -->`."""
 
 import re
+import sys
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -17,3 +18,12 @@ def publish(name, header, rows):
     for page in DOCS.glob("*.md"):
         if marker.search(text := page.read_text()):
             page.write_text(marker.sub(lambda _: "\n" + "\n".join(lines) + "\n\n", text))
+
+
+def run_named(functions):
+    """Call the functions that the command line names, or else all of them."""
+    by_name = {function.__name__: function for function in functions}
+    if unknown := set(sys.argv[1:]) - set(by_name):
+        sys.exit(f"nothing is called {', '.join(unknown)}: choose from {', '.join(by_name)}")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

@@ -1,0 +1,209 @@
+"""streamtu beside its floors: the time just to read the data, and to do the bare arithmetic."""
+
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pyarrow.csv
+import pyarrow.parquet
+import zarr
+
+import streamtu as tu
+from pipelines.benchmarks.timing import ONE_CORE, best, command, cores, long_stores, pair, read_with_zarr, shown, times
+from pipelines.studies.cases import normal_score, product
+from pipelines.tables import DOCS, publish
+from streamtu.numerics.waves import FeatureMap, WaveSums
+
+test = partial(tu.u_test, engine=ONE_CORE)
+
+
+def product_seconds(rows, columns, outputs):
+    """BLAS's time for a float32 product of rows × columns by columns × outputs, from a tile in cache."""
+    tile, other = np.ones((1024, columns), "f4"), np.ones((columns, outputs), "f4")
+    return best(lambda: tile @ other, 0.05)[0] * rows / 1024
+
+
+def loop_seconds(rows, result):
+    """The bare feature loop's time for a result's features, from a tile in cache."""
+    rungs, columns = len(result.bandwidths) or 6, len(result.inputs[0].columns)
+    count = result.features // (2 * rungs)
+    sums = WaveSums(FeatureMap(np.ones((count, columns), "f4"), np.ones((rungs, count))), 1)
+    return best(partial(sums.add, np.ones((1024, columns), "f4"), 0, np.array([0, 1024])), 0.05)[0] * rows / 1024
+
+
+def large():
+    def rows():
+        with TemporaryDirectory() as folder:
+            stores = long_stores(folder, 50_000_000, 16, 100_000)
+            with cores(1):
+                floor, ours = best(partial(read_with_zarr, stores))[0], best(partial(test, stores, tu.MMD()))[0]
+            yield "50 million rows × 16, one core", "reading with zarr", shown(floor), shown(ours), times(ours / floor)
+            with cores(2):
+                both = best(partial(tu.u_test, stores, tu.MMD()))[0]
+            yield (
+                "The same on two cores",
+                "half our time on one",
+                shown(ours / 2),
+                shown(both),
+                f"{2 * both / ours:.2f}×",
+            )
+            stores = long_stores(folder, 1_000_000, 768, 4000)
+            with cores(1):
+                ours, result = best(partial(test, stores, tu.MMD()))
+                bare = product_seconds(2_000_000, 768, result.features // (2 * len(result.bandwidths)))
+                floor = best(partial(read_with_zarr, stores))[0] + bare
+            yield (
+                "A million rows × 768, one core",
+                "reading, and BLAS's product",
+                shown(floor),
+                shown(ours),
+                times(ours / floor),
+            )
+
+    publish("large", ["Default test from zstd Zarr, each sample", "Floor", "Its time", "Ours", "Ratio"], rows())
+
+
+def small():
+    with TemporaryDirectory() as folder, TemporaryDirectory() as cache:
+        stores, data = long_stores(folder, 1000, 16, 500), pair(200, 16)
+        jobs = {
+            "Default test on 200 rows × 16 in memory": partial(tu.u_test, data, tu.MMD()),
+            "`streamtu --help`": partial(command, "--help"),
+            "`streamtu test mmd`, 1,000 rows × 16 of Zarr": partial(command, "test", "mmd", *stores),
+            "The same for the first time, compiling included": lambda: command(
+                "test", "mmd", *stores, NUMBA_CACHE_DIR=TemporaryDirectory(dir=cache).name
+            ),
+        }
+        publish("small", ["Job", "Time"], ((name, shown(best(job)[0])) for name, job in jobs.items()))
+
+
+def _sources(folder):
+    """(name, data, a way just to read it) for a million rows of 16 columns."""
+    data = pair(1_000_003, 16)
+    layouts = {
+        "Zarr, chunks of 100 rows": {"chunks": (100, 16)},
+        "Zarr, one chunk": {"chunks": data[0].shape},
+        "Zarr, sharded": {"chunks": (5000, 16), "shards": (250_000, 16)},
+        "Zarr, a chunk for each column": {"chunks": (125_000, 1)},
+    }
+    for index, (name, layout) in enumerate(layouts.items()):
+        paths = tuple(Path(folder, f"{index}{side}.zarr") for side in "xy")
+        for path, values in zip(paths, data, strict=True):
+            zarr.create_array(path, data=values, **layout)
+        yield name, paths, partial(read_with_zarr, paths)
+    frames = tuple(pd.DataFrame(values).add_prefix("c") for values in data)
+    yield "pandas", frames, lambda: [frame.to_numpy(copy=True) for frame in frames]
+    formats = {
+        "Parquet": (pyarrow.parquet.write_table, lambda path: pyarrow.parquet.ParquetFile(path).iter_batches()),
+        "CSV": (pyarrow.csv.write_csv, pyarrow.csv.open_csv),
+    }
+    for name, (write, batches) in formats.items():
+        paths = tuple(Path(folder, f"{side}.{name.lower()}") for side in "xy")
+        for path, frame in zip(paths, frames, strict=True):
+            write(pyarrow.table(frame), path)
+        yield (
+            name,
+            paths,
+            lambda paths=paths, batches=batches: [len(batch) for path in paths for batch in batches(path)],
+        )
+
+
+def _arrays():
+    for rows, columns, dtype in (
+        (3_000_017, 1, "f4"),
+        (3_000_017, 3, "f8"),
+        (1_000_003, 16, "i2"),
+        (10_000_019, 16, "f4"),
+        (200_003, 100, "f8"),
+        (30_011, 4096, "f4"),
+    ):
+        data = tuple((8 * values).astype(dtype) for values in pair(rows, columns))
+        yield (
+            f"NumPy, {rows:,} × {columns:,} {np.dtype(dtype)}",
+            data,
+            lambda data=data: [values.max() for values in data],
+        )
+
+
+def sources():
+    def rows():
+        with TemporaryDirectory() as folder:
+            for name, data, read in (case for cases in (_arrays(), _sources(folder)) for case in cases):
+                ours, result = best(partial(test, data, tu.MMD()), 0.3)
+                floor = best(read, 0.3)[0] + loop_seconds(2 * result.inputs[0].rows, result)
+                explained = best(partial(test, data, tu.MMD(), explain=True), 0)[0]
+                shell = shown(best(partial(command, "test", "mmd", *data), 0)[0]) if isinstance(data[0], Path) else ""
+                yield name, shown(floor), shown(ours), times(ours / floor), shown(explained), shell
+
+    with cores(1):
+        publish(
+            "sources", ["Source", "Floor", "`u_test`", "Ratio", "With `explain`", "Command, with `explain`"], rows()
+        )
+
+
+def statistics():
+    def rows():
+        x, y = pair(3_000_017, 4)
+        cases = {
+            "`MMD`": (tu.MMD(), (x, y)),
+            "`Energy`": (tu.Energy(), (x, y)),
+            "`HSIC`": (tu.HSIC(), (x, y)),
+            "`DistanceCovariance`": (tu.DistanceCovariance(), (x, y)),
+            "`KSD`": (tu.KSD(normal_score), (x,)),
+            "`CircularAssociation`": (tu.CircularAssociation(), (x[:, :2],)),
+            "x₁x₂ (custom)": (tu.CustomStatistic(product, 2, 1), (x[:, :1],)),
+        }
+        for name, (statistic, data) in cases.items():
+            short = tuple(values[:300_007] for values in data)
+            methods = [tu.TwoStage(), tu.Block(), tu.Incomplete()]
+            jobs = [(short, methods[0]), *((data, method) for method in methods)]
+            yield name, *(shown(best(partial(test, each, statistic, method=method), 0)[0]) for each, method in jobs)
+
+    with cores(1):
+        publish("statistics", ["Statistic", "300,007 rows", "3,000,017 rows", "`Block()`", "`Incomplete()`"], rows())
+
+
+_CHILD = """
+import re, sys, time, streamtu as tu
+statistic = getattr(tu, sys.argv[1])()
+tu.u_test((list(range(20_000)), list(range(20_000))), statistic)
+start = time.perf_counter()
+tu.u_test(tuple(sys.argv[2:]), statistic)
+print(time.perf_counter() - start, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def scaling():
+    counts, (figure, axes) = (10**6, 10**7, 10**8), plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")
+
+    def rows():
+        for name, columns in (("MMD", 16), ("HSIC", 1)):
+            found = []
+            for count in counts:
+                with TemporaryDirectory() as folder:
+                    stores = long_stores(folder, count, columns, 100_000)
+                    seconds, peak = subprocess.check_output([sys.executable, "-c", _CHILD, name, *stores]).split()
+                found.append((float(seconds), int(peak) * 1024 / 1e6))
+                yield (
+                    f"`{name}`, {columns} column{'s' * (columns > 1)}",
+                    f"{count:,}",
+                    shown(found[-1][0]),
+                    f"{found[-1][1]:.0f} MB",
+                )
+            for axis, values in zip(axes, zip(*found, strict=True), strict=True):
+                axis.plot(counts, values, "o-", label=name)
+
+    with cores(2):
+        publish("scaling", ["Test", "Rows in each array", "Time", "Peak memory"], rows())
+    axes[0].set(xscale="log", yscale="log", xlabel="Rows", ylabel="Seconds on two cores")
+    axes[1].set(xscale="log", xlabel="Rows", ylabel="Peak memory (MB)", ylim=(0, 700))
+    axes[0].legend()
+    figure.savefig(DOCS / "images/scaling.png", dpi=90)
+
+
+BENCHMARKS = [large, small, sources, statistics, scaling]
