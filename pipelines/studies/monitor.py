@@ -1,6 +1,6 @@
 """Measure the monitor: false alarms, run lengths, delays, real faults and speed.
 
-python pipelines/studies/monitor.py [quiet] [runs] [delay] [real] [speed] [--streams N] [--data FOLDER]
+python pipelines/studies/monitor.py [quiet] [runs] [delay] [rival] [real] [speed] [--streams N] [--data FOLDER]
 
 With no names it runs them all. `real` needs a folder that holds nab/ec2_cpu_utilization_ac20cd.csv from
 github.com/numenta/NAB, and skab/, which is the data folder of github.com/waico/SKAB.
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,14 @@ from scipy.signal import lfilter
 import streamtu as tu
 
 SKAB_FAULTS = {"other/6": 573, "other/7": 572, "other/9": 572, "other/14": 571, "valve1/1": 572, "valve2/1": 560}
+RUN_LENGTHS = [  # the kind of rows, the reference's rows, and the request
+    ("AR(0.9)", 5000, 2000),
+    ("AR(0.9)", 5000, 20_000),
+    ("AR(0.9)", 30_000, 20_000),
+    ("independent", 1000, 1000),
+    ("independent", 5000, 100_000),
+    ("rare categories and gaps", 5000, 2000),
+]
 ALIBI_DELAYS = {0.25: 328, 0.5: 90, 1: 36, 2: 21}
 
 
@@ -54,12 +63,15 @@ KINDS = {
 }
 
 
-def first_alarm(monitor, draw, most_rows, step):
-    """The rows read until the first alarm, or None."""
-    while monitor.state.rows_seen < most_rows:
-        if (update := monitor.update(draw(step))).alarm:
-            return update.alarm_row + 1
-    return None
+def shifted(rng, shift, rows):
+    return independent(rng, rows, 16) + shift * np.eye(16)[0]
+
+
+def first_alarm(monitor, draw, step):
+    """The rows read until the first alarm."""
+    while not (update := monitor.update(draw(step))).alarm:
+        pass
+    return update.alarm_row + 1
 
 
 def quiet(options):
@@ -77,13 +89,12 @@ def quiet(options):
 def runs(options):
     streams = options.streams // 5
     print(f"Mean rows to the first false alarm, over {streams} references")
-    cases = [("independent", 1000, 1000), ("independent", 5000, 100_000), ("AR(0.9)", 5000, 2000)]
-    for name, reference_rows, wanted in [*cases, ("rare categories and gaps", 5000, 2000)]:
+    for name, reference_rows, wanted in RUN_LENGTHS:
         lengths = []
         for seed in range(streams):
             rng = np.random.default_rng([2, seed])
             monitor = tu.Monitor(KINDS[name](rng, reference_rows), tu.MMD(), run_length=wanted, rng=seed)
-            lengths.append(first_alarm(monitor, lambda n: KINDS[name](rng, n), np.inf, min(8 * wanted, 50_000)))  # noqa: B023
+            lengths.append(first_alarm(monitor, partial(KINDS[name], rng), min(4 * wanted, 50_000)))
         print(f"  {name}, reference of {reference_rows:,}, {wanted:,} asked: {mean_and_error(lengths)}", flush=True)
 
 
@@ -100,16 +111,20 @@ def delay(options):
     print(f"  found after {mean_and_error([d for d in delays if d > 0])} rows; {sum(d <= 0 for d in delays)} early")
     print(f"  median error of the change's row: {np.median(errors):.0f}; just that column named in {named}")
 
-    found = {shift: [] for shift in (0, *ALIBI_DELAYS)}
-    for seed in range(options.streams // 2):
-        rng = np.random.default_rng([4, seed])
-        fitted = tu.Monitor(independent(rng, 1000, 16), tu.MMD(), block_rows=2, run_length=options.run_length, rng=seed)
+
+def rival(options):
+    """A requested run length is a floor, so 600 is what gives the measured 1,000 of alibi-detect's setting."""
+    print(f"One of 16 columns shifted from the first row; {options.streams // 2} references of 1,000; 2 rows a block")
+    for run_length in (600, 1000):
+        found = {shift: [] for shift in (0, *ALIBI_DELAYS)}
+        for seed in range(options.streams // 2):
+            rng = np.random.default_rng([4, seed])
+            fitted = tu.Monitor(independent(rng, 1000, 16), tu.MMD(), block_rows=2, run_length=run_length, rng=seed)
+            for shift, lengths in found.items():
+                lengths.append(first_alarm(copy.copy(fitted), partial(shifted, rng, shift), 256))
         for shift, lengths in found.items():
-            move = shift * np.eye(16)[0]
-            lengths.append(first_alarm(copy.copy(fitted), lambda n: independent(rng, n, 16) + move, np.inf, 256))  # noqa: B023
-    print(f"One of 16 columns shifted from the first row; reference of 1,000, run_length={options.run_length}")
-    for shift, lengths in found.items():
-        print(f"  shift {shift}: {mean_and_error(lengths)} rows; alibi-detect {ALIBI_DELAYS.get(shift, 'about 1,000')}")
+            theirs = ALIBI_DELAYS.get(shift, "about 1,000")
+            print(f"  {run_length=}, shift {shift}: {mean_and_error(lengths)} rows; alibi-detect {theirs}", flush=True)
 
 
 def real(options):
@@ -152,12 +167,13 @@ def mean_and_error(values):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (quiet, runs, delay, real, speed)}
+    studies = {study.__name__: study for study in (quiet, runs, delay, rival, real, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="STUDY")
     parser.add_argument("--streams", type=int, default=500)
-    parser.add_argument("--run-length", type=int, default=1000, help="what `delay` asks for beside alibi-detect")
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
+    if unknown := set(arguments.names) - studies.keys():
+        parser.error(f"there is no study {min(unknown)!r}")
     for name in arguments.names or studies:
         studies[name](arguments)

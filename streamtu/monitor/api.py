@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -96,6 +97,7 @@ class Monitor:
 
     def update(self, rows: Any) -> Update:
         """Take in the stream's next rows: any sample, or a single row. After an error, none has been taken in."""
+        rows = [rows] if isinstance(rows, Real) else rows
         if isinstance(rows, list | tuple) or (isinstance(rows, np.ndarray) and rows.ndim and not rows.dtype.names):
             if not len(rows):
                 return self.summary()
@@ -123,7 +125,7 @@ class Monitor:
             baseline = replace(self._fit(source, layout.names, engine), layout=layout)
         state, event = detector.record(self.baseline, self.settings.block_rows, self.state, "acceptance")
         size, self.baseline = baseline.features.size, baseline
-        state = replace(detector.restarted(state, size), partial_rows=0, partial=np.zeros(size, np.int64), score=0.0)
+        state = replace(detector.restarted(state, size), partial_rows=0, partial=np.zeros(size, np.int64))
         self._commit(state, [event])
         return self.summary([event], self.notes)
 

@@ -11,6 +11,7 @@ from streamtu.numerics.waves import FeatureMap, WaveSums
 MARGIN = 1.4  # aim above the request, by more than the simulation's own error
 STREAMS = 128
 MOST_BLOCKS, MOST_WORK = 2**10, 2**24  # in one simulated stream; work is rows × features
+MOST_BLOCK_ROWS = 2**11
 _SURPRISES = np.arange(0.0, 30.0, 0.125)
 
 
@@ -25,7 +26,7 @@ def run_length_limits(
 ) -> np.ndarray:
     """A limit for each window. `rows` are encoded rows of the reference, in stretches of `stretch_rows`.
 
-    Long windows are looked at less often, so each look may take more of the risk. A run length too long to simulate
+    Long windows are looked at less often, so each look takes more of the risk. A run length too long to simulate
     is reached from the longest that is not, because the rate of alarms falls as exp(−surprise).
     """
     target = MARGIN * run_length / block_rows
@@ -69,10 +70,13 @@ def _simulate(
     mean, amplitudes = features_by_run(features, rows, len(rows))[0] / len(rows), features.scaled(np.ones(1))
     pieces = draw(512, length) - length * mean
     errors = rng.standard_normal((STREAMS, len(pieces))) @ pieces / math.sqrt(512 * length * noise.reference_rows)
-    # Pieces lose the dependence that outlasts them.
-    lost = noise.trace * 512 * length / max(np.square(pieces * amplitudes).sum(), 1e-300) if length > 1 else 1.0
-    empty, amplitudes = History.empty(features.size), amplitudes * math.sqrt(min(max(1, lost), 1e6)) / block_rows
-    return np.array([slide(empty, draw(blocks, block_rows), (mean + e) * block_rows, amplitudes)[1] for e in errors])
+    # Pieces lose the dependence across their ends, and any that outlasts them, which only the whole reference shows.
+    spread = np.square(pieces * amplitudes).sum() / (512 * length)
+    lost = max(1 + 1.5 * min(1, (noise.burst - 1) / length), noise.trace / noise.caution / max(spread, 1e-12))
+    drawn = min(block_rows, MOST_BLOCK_ROWS)  # a longer block's mean has the same law, scaled down
+    empty, unit = History.empty(features.size), math.sqrt(drawn * block_rows)
+    amplitudes = amplitudes * math.sqrt(lost if length > 1 else 1) / unit
+    return np.array([slide(empty, draw(blocks, drawn), mean * drawn + e * unit, amplitudes)[1] for e in errors])
 
 
 def features_by_run(features: FeatureMap, rows: np.ndarray, size: int) -> np.ndarray:

@@ -52,8 +52,8 @@ class Timeline(NamedTuple):
     def extended(self, first_block: int, scores: np.ndarray) -> "Timeline":
         width, points = self.width, self.scores.copy()
         while first_block + len(scores) > width * TIMELINE_POINTS:
-            width, points = 2 * width, np.append(np.fmax(points[::2], points[1::2]), np.full(len(points) // 2, np.nan))
-        np.fmax.at(points, np.arange(first_block, first_block + len(scores)) // width, scores)
+            width, points = 2 * width, np.pad(np.maximum(points[::2], points[1::2]), (0, len(points) // 2))
+        np.maximum.at(points, np.arange(first_block, first_block + len(scores)) // width, scores)
         return Timeline(width, points)
 
 
@@ -67,13 +67,17 @@ class State:
     partial_rows: int  # of the block that is not yet full
     partial: np.ndarray
     change: Change | None
-    score: float  # at the last full block
+    scores: np.ndarray  # of each window, when it was last measured
     timeline: Timeline
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.max(initial=0))
 
     @classmethod
     def initial(cls, row: int, features: int) -> "State":
-        timeline = Timeline(1, np.full(TIMELINE_POINTS, np.nan))
-        return cls(row, 0, 0, 0, History.empty(features), 0, np.zeros(features, np.int64), None, 0.0, timeline)
+        timeline, partial = Timeline(1, np.zeros(TIMELINE_POINTS)), np.zeros(features, np.int64)
+        return cls(row, 0, 0, 0, History.empty(features), 0, partial, None, np.zeros(0), timeline)
 
 
 def advance(baseline: Baseline, block_rows: int, state: State, rows: np.ndarray) -> tuple[State, list[Event]]:
@@ -117,7 +121,7 @@ def record(baseline: Baseline, block_rows: int, state: State, kind: Any) -> tupl
 
 def restarted(state: State, features: int) -> State:
     """The state with the change and its rows forgotten."""
-    return replace(state, history=History.empty(features), change=None)
+    return replace(state, history=History.empty(features), change=None, scores=np.zeros(0))
 
 
 def _until_event(baseline: Baseline, block_rows: int, state: State, sums: np.ndarray) -> tuple[State, Event | None]:
@@ -147,14 +151,14 @@ def _until_event(baseline: Baseline, block_rows: int, state: State, sums: np.nda
     taken = int(acts.any(1).argmax()) + 1 if acted else len(sums)
     if taken < len(sums):
         history = slide(state.history, sums[:taken], *measure)[0]
-    scores = np.sqrt(np.fmax.reduce(ratios[:taken], axis=1))
+    scores = _held(state.scores, np.sqrt(ratios[:taken]))
     state = replace(
         state,
         rows_seen=state.rows_seen + taken * block_rows,
         blocks=state.blocks + taken,
         history=history,
-        score=float(scores[-1]),
-        timeline=state.timeline.extended(state.blocks, scores),
+        scores=scores[-1],
+        timeline=state.timeline.extended(state.blocks, scores.max(1)),
     )
     if not acted:
         return state, None
@@ -167,11 +171,16 @@ def _until_event(baseline: Baseline, block_rows: int, state: State, sums: np.nda
     return restarted(state, baseline.features.size), event
 
 
-def _locate(baseline: Baseline, block_rows: int, state: State, window: int) -> Change:
-    """Of the cuts that the history remembers, the one after which the rows differ most surely.
+def _held(before: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Scores by (block, window), where a window that was not due keeps its last one."""
+    table = np.zeros((len(scores) + 1, scores.shape[1]))
+    table[0, : len(before)], table[1:] = before[: scores.shape[1]], scores
+    latest = np.maximum.accumulate(np.arange(len(table))[:, None] * ~np.isnan(table))
+    return np.take_along_axis(table, latest[1:], 0)
 
-    The window that raised the alarm may start at a cut that has just been overwritten, so its neighbours stand in.
-    """
+
+def _locate(baseline: Baseline, block_rows: int, state: State, window: int) -> Change:
+    """The change starts at the remembered cut after which the rows differ most surely. `window` raised the alarm."""
     history, cuts = state.history, state.history.cuts()
 
     def evidence(blocks: int) -> float:

@@ -47,7 +47,7 @@ def fit(reference: Any, settings: Settings, columns: Sequence[str | int] | None,
             )
         pilots = take_pilots([source])
         geometry = statistic.geometry(pilots)
-        rows, stretch = _some_rows(source, geometry.encoding)
+        rows, _ = _some_rows(source, geometry.encoding, 4)
         joint = statistic.feature_map(geometry, np.random.default_rng([settings.seed, 0]))
         features, owners = _with_columns(joint, geometry.encoding, rows)
         scheme: Scheme = replace(statistic, features=joint.size).scheme([source], Request(1))  # type: ignore[type-var]
@@ -67,9 +67,12 @@ def fit(reference: Any, settings: Settings, columns: Sequence[str | int] | None,
         chance = alarm = noise.lifetime_limits(block_rows, settings.alpha)
         if settings.run_length is not None:
             rng = np.random.default_rng([settings.seed, 1])
+            rows, stretch = _some_rows(source, geometry.encoding, 32 if len(source.columns) <= 128 else 4)
             alarm = run_length_limits(noise, joint, rows, stretch, block_rows, settings.run_length, rng)[None]
         scale = shift_scale(geometry, pilots)
-    usual = noise.trace * (1 / (LENGTHS * float(block_rows)) + 1 / source.rows)
+    lengths = LENGTHS * float(block_rows)
+    usual = noise.trace * (1 / lengths + 1 / source.rows)
+    chance = chance / (1 + lengths / source.rows)  # the reference's own error is no part of this one
     tolerated = math.sqrt(scale.theta(settings.tolerance))  # it adds to a distance, by the triangle inequality
     alarm, calm = ((np.sqrt(limit) + tolerated) ** 2 for limit in (alarm, usual + CALM_SHARE * (alarm - usual)))
     unseen = UNSEEN * 2 * COLUMN_OCTAVES * FIXED_POINT**2 / source.rows
@@ -89,9 +92,9 @@ def fit(reference: Any, settings: Settings, columns: Sequence[str | int] | None,
     )
 
 
-def _some_rows(source: Source, encoding: Encoding) -> tuple[np.ndarray, int]:
-    """Encoded rows from across the reference, more than the pilot has, and how many of them are consecutive."""
-    length = 4 * stretch_rows(len(source.columns))
+def _some_rows(source: Source, encoding: Encoding, pilots: int) -> tuple[np.ndarray, int]:
+    """Encoded rows from across the reference, as many as that many pilots have, and the length of a stretch."""
+    length = pilots * stretch_rows(len(source.columns))
     if source.rows <= STRETCHES * length:
         return encoding(source.read(0, source.rows), source, 0), source.rows
     starts = np.arange(STRETCHES) * (source.rows - length) // (STRETCHES - 1)

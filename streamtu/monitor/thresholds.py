@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import chdtri
 
 from streamtu.inference.laws import SMALLEST_P, Spectral
-from streamtu.monitor.windows import LENGTHS, LEVELS, LOOKS_PER_BLOCK
+from streamtu.monitor.windows import LENGTHS, LEVELS, STRIDES
 
 UNSEEN = 3.0  # a value that n rows lack may still occur at a rate of 3 / n: the 95% bound
 DOUBT = 0.01  # the chance that the reference understates the spread by more than is allowed for
 FARTHEST_ROWS = 32
+HALF_ROWS, STEP_ROWS = 4096, 16
 _SLOPES = 2.0 ** np.arange(-4, 5.1, 0.5)  # in units of the largest jump
 _GENTLE_SLOPES = 2.0 ** np.arange(-28, -4, 0.5)
 
@@ -71,11 +72,15 @@ class Noise:
     def lifetime_limits(self, block_rows: int, alpha: float) -> np.ndarray:
         """Limits by (age, window) that are ever passed with a chance of at most alpha.
 
-        Age a is the blocks from 2**a to 2**(a + 1) − 1. It gets alpha / 2**(a + 1), which is the sum of
-        alpha / j(j + 1) over those blocks, and shares that equally among its looks at a window.
+        Age a is the blocks from 2**a to 2**(a + 1) − 1. Alpha is spent by rows, so that the size of a block matters
+        little: 1 / (1 + rows / HALF_ROWS) of it is left after any number of them. An age's part is shared among its
+        looks at a window, and a look that comes sooner than STEP_ROWS after the last gets that much less.
         """
-        surprise = math.log(2 * LOOKS_PER_BLOCK / alpha) + math.log(4) * np.arange(LEVELS)
-        return self.limits(LENGTHS * float(block_rows), surprise[:, None], self.caution)
+        firsts = 2.0 ** np.arange(LEVELS + 1)
+        spent = -np.diff(1 / (1 + (firsts - 1) * block_rows / HALF_ROWS)) / np.diff(firsts)
+        shares = np.minimum(STRIDES * float(block_rows) / STEP_ROWS, 1)
+        chances = np.outer(spent, shares / np.sum(shares / STRIDES))
+        return self.limits(LENGTHS * float(block_rows), -np.log(chances) - math.log(alpha), self.caution)
 
 
 def _quantiles(spectrum: np.ndarray, surprise: np.ndarray) -> np.ndarray:

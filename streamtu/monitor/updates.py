@@ -58,7 +58,8 @@ def in_words(event: Event) -> str:
 
 
 def _change(found: Event | Update) -> str:
-    where = f", in {listed(found.changed_columns)}" if found.changed_columns else ", and no single column stands out"
+    names = found.changed_columns
+    where = f", in column{'s' * (len(names) > 1)} {listed(names)}" if names else ", and no single column stands out"
     return (
         f"The stream changed near row {found.change_row:,}{where}. "
         f"That is as large as moving one column by {found.effect:.2g} standard deviations."

@@ -13,7 +13,6 @@ from streamtu.numerics.simd import compiled
 LEVELS = 48
 STRIDES = 2 ** np.maximum(np.arange(2 * LEVELS + 2) // 2 - 1, 0)  # blocks from one look at each window to the next
 LENGTHS = STRIDES * np.array([1, 2, *[3, 4] * LEVELS])  # in blocks
-LOOKS_PER_BLOCK = 6  # the sum of 1 / STRIDES
 _LANES = 64
 
 

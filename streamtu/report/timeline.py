@@ -34,7 +34,7 @@ def _draw(axes: Any, monitor: Monitor) -> None:
             axes.axvspan(event.change_row, end, color=page.RED, alpha=0.1, linewidth=0)
             axes.axvline(event.row, color=page.RED, linewidth=1)
     top = max(1.2, 1.1 * scores[:points].max())
-    if top > 4:
+    if top > 12:
         axes.set_yscale("symlog", linthresh=1, linscale=0.7)
         axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="row", ylabel="score", xlim=(edges[0], state.rows_seen), ylim=(0, top))
