@@ -58,6 +58,7 @@ def memory(folder):
 
 def speed(folder):
     pair, warm_up, times = pair_of(folder, 6 * 10**7, 16), pair_of(folder, 10**6, 16), []
+    size = tu.plan(pair, tu.MMD()).read_bytes
 
     def row(name, engine, client=None):
         tu.u_test(warm_up, tu.MMD(), engine=engine)
@@ -68,8 +69,7 @@ def speed(folder):
             spans = [span for task in client.get_task_stream(start) for span in task["startstops"]]
             busy = sum(s["stop"] - s["start"] for s in spans if s["action"] == "compute" and s["start"] > start)
             outside = f"{1 - busy / (times[-1] * len(client.nthreads())):.1%}"
-        rate = 2 * 6 * 10**7 * 16 * 8 / times[-1] / 1e9
-        return name, f"{times[-1]:.1f}", f"{rate:.2f}", f"{times[0] / times[-1]:.2f}", outside
+        return name, f"{times[-1]:.1f}", f"{size / times[-1] / 1e9:.2f}", f"{times[0] / times[-1]:.2f}", outside
 
     def rows():
         yield row("One thread", tu.Engine("sync"))
@@ -83,6 +83,18 @@ def speed(folder):
         print(f"Two worker processes give {times[2] / times[3]:.2f} times one.")
 
     publish("scale-speed", ["Run on", "Seconds", "GB/s", "Against one thread", "Time outside tasks"], rows())
+    rate = size / times[2]
+    costs = [
+        (
+            in_bytes(data),
+            f"{data / rate / 3600:.3g}",
+            f"{cores:,}",
+            f"{data / rate / cores / 60:,.1f}",
+            f"{in_bytes(rate * cores)}/s",
+        )
+        for data, cores in ((1e12, 16), (1e12, 128), (1e14, 128), (1e14, 1024))
+    ]
+    publish("scale-costs", ["As read", "Core hours", "Cores", "Minutes", "Storage must deliver"], costs)
 
 
 def seconds_to_fail(data, engine, fault=None):

@@ -3,6 +3,7 @@
 Each summary comes back as soon as it is finished, so a worker that dies costs only the pieces that it was running.
 """
 
+import logging
 import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -56,7 +57,13 @@ def connected(scheduler: Client | str, engine: Engine) -> Iterator["Cluster"]:
     try:
         yield Cluster(client, engine)
     finally:
-        client.close()
+        # A client that has lost its scheduler is trying to reconnect, and logs a traceback when that is cut short.
+        logger, quiet = logging.getLogger("distributed.client"), lambda record: False
+        logger.addFilter(quiet)
+        try:
+            client.close()
+        finally:
+            logger.removeFilter(quiet)
 
 
 class Parcel:

@@ -1,7 +1,7 @@
 """A digest of a fitted model that is the same in every process, which neither its `repr` nor its pickle is."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from numbers import Number
 from types import CodeType, FunctionType, MethodType
@@ -35,7 +35,7 @@ def _facts(value: Any, above: tuple[int, ...]) -> Iterator[bytes]:
 
 def _parts(value: Any) -> list[Any]:
     """What a value is made of. Another library's object may hold caches and random state, so only its type counts."""
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return list(value.items())
     if isinstance(value, list | tuple):
         return list(value)
@@ -52,6 +52,8 @@ def _parts(value: Any) -> list[Any]:
         return [value.__qualname__, held] if _is_ours(value) else [value.__code__, held, _globals(value)]
     if _is_ours(type(value)) and not isinstance(value, Source):  # the data has a fingerprint of its own
         return sorted(getattr(value, "__dict__", {}).items())
+    if callable(value) and hasattr(value, "__wrapped__"):  # as numba and functools leave a function
+        return [value.__wrapped__]
     return [call] if isinstance(call := vars(type(value)).get("__call__"), FunctionType) else []
 
 

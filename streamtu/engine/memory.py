@@ -26,7 +26,7 @@ class Footprint:
     held: int  # by the caller while tasks run: loaded samples, the model, and summaries that wait to be merged
     task: int  # by each running task: its buffers and its summary
     alone: int = 0  # by the caller at its peak before or after the tasks: loading, fitting or analysing the table
-    model: int = 0  # by each worker of a cluster
+    model: int = 0  # sent once to each worker of a cluster
     sent: int = 0  # rows that go to a worker with one task, because only the caller has them
     advice: str = "store the data in smaller chunks, or use fewer columns"  # on how to need less
 
@@ -72,7 +72,8 @@ def footprint(
     }
     advice = max(ways_out, key=ways_out.__getitem__)
     alone = max(loading + max(buffers), scheme.fit_bytes, model + pilot + table)
-    return Footprint(sum(whole) + model + merging, task, sum(whole) + alone, model, sent, advice)
+    once = sent if scheme.reading.endswith("stripes") else 0  # every stripe reads the same rows
+    return Footprint(sum(whole) + model + merging, task, sum(whole) + alone, model + once, sent - once, advice)
 
 
 def read_bytes(piece: Piece, row_bytes: Sequence[int]) -> int:
