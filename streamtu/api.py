@@ -96,11 +96,11 @@ def u_test(
         scale = reduced.model.effect_scale(reduced.pilots)
         judgement = judge(arrangement, method, question, scale, tolerance, job.rng(3))
         outcome, origin, unsure = judgement.outcome, statistic.null_value, judgement.verdict == "inconclusive"
-        table = outcome.spread or arrangement.units.coarse
+        table, test, how = outcome.spread or arrangement.units.coarse, described(statistic), described(method)
         call = script(
             data,
-            statistic,
-            method,
+            test,
+            how,
             alpha=alpha,
             alternative=alternative,
             dependence=dependence,
@@ -129,8 +129,8 @@ def u_test(
             unsteady_columns=arrangement.columns,
             notes=arrangement.notes,
             inputs=job.inputs,
-            test=described(statistic),
-            method=described(method),
+            test=test,
+            method=how,
             alpha=float(alpha),
             alternative=question.alternative,
             tolerance=float(tolerance),
@@ -148,10 +148,7 @@ def u_test(
                 KeptTable(table.lowered() or table), origin, bool(arrangement.doubt), statistic.compares, call
             ),
         )
-        if not explains:
-            return result
-        dependent = len(arrangement.units.table) < len(reduced.table) or bool(arrangement.doubt)
-        return explained(result, job, reduced, Order(check_order, dependent, arrangement.units.persistent), engine)
+        return explained(result, job, reduced, Order(arrangement.units, check_order), engine) if explains else result
 
 
 def u_statistic(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,8 +12,8 @@ from streamtu.engine.runs import split_points
 from streamtu.explain.bins import GROUPS
 from streamtu.explain.counting import Counts
 from streamtu.explain.distributions import Distribution
-from streamtu.inference.dependence import FEWEST_RUNS, independent_units, wander_pvalue
-from streamtu.inference.laws import SMALLEST_P
+from streamtu.inference.dependence import FEWEST_RUNS, Units, independent_units, wander_pvalue
+from streamtu.inference.laws import SMALLEST_P, Spectral, student_pvalue
 from streamtu.inference.nulls import shortfall, spectral_law
 from streamtu.inference.table import Table
 from streamtu.inference.two_sample_tables import FeatureTable
@@ -28,23 +28,39 @@ _EVENTS = np.hstack([np.eye(GROUPS), _UP_TO, _TAILS & (_PLACES < GROUPS - 1)])
 class Order:
     """What the test of all the columns found of the order of the rows."""
 
+    whole: Units
     checked: bool
-    dependent: bool
-    persistent: bool
 
     def test(self, table: Table) -> tuple[float, bool]:
         """The p-value of one part's table, and whether that part wanders along the rows."""
-        wanders = False
-        if self.checked:  # dependence that the whole showed may be too weak to see in a part
-            start = min(len(table), 2 * FEWEST_RUNS) if self.dependent else len(table)
-            own = independent_units(table.merge(split_points(len(table), start)), 1)
-            table, wanders = own.coarse, own.persistent or (self.persistent and len(own.table) < start)
+        wanders = merged = False
+        if self.checked:
+            own = independent_units(table, 1)
+            wanders = own.persistent or (self.whole.persistent and own.merged)
+            table, merged = (self._cautious(own) if self.whole.merged else own).coarse, own.merged or self.whole.merged
         pvalue = 1.0 if wanders else spectral_law(table).tail(table.run_estimate())
-        # Few runs put a floor under that law's tail. A change that would stand out even from a wander needs no floor,
-        # unless it is only a rare value that a small sample lacks.
+        # Few runs put a floor under that law's tail, which many columns would reach. The other two laws have none,
+        # but would be misled by a rare value that a small sample lacks.
         if len(table) >= FEWEST_RUNS and shortfall(table) <= table.inflation:
-            pvalue = min(pvalue, wander_pvalue(table, "greater"))
+            steady = _student_pvalue(table) if merged and not wanders else 1.0
+            pvalue = min(pvalue, steady, wander_pvalue(table, "greater"))
         return max(pvalue, SMALLEST_P), wanders
+
+    def _cautious(self, own: Units) -> Units:
+        """Dependence that the whole showed may be too weak to see in a part, so its runs are made as long.
+
+        Ranks keep more of their correlation than the whole's narrow kernels do. Doubling it keeps the level on
+        simulated autoregressive rows.
+        """
+        table = own.table.merge(split_points(len(own.table), min(len(own.table), len(self.whole.table))))
+        return replace(own, table=table, correlation=max(own.correlation or 0, 2 * (self.whole.correlation or 0)))
+
+
+def _student_pvalue(table: Table) -> float:
+    """For long runs, whose means are nearly normal: the law of the centred terms, with Student's heavier tail."""
+    law = Spectral(np.linalg.eigvalsh(table.inflation * table.weights * table.centred))
+    score = -float(ndtri(max(law.tail(table.run_estimate()), SMALLEST_P) / 2))
+    return student_pvalue(score, 1, len(table) / table.inflation - 1, "two-sided")
 
 
 def changed_columns(

@@ -1,6 +1,7 @@
 """From a finished test to its explanation."""
 
 from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 
@@ -40,8 +41,10 @@ def explained(result: Result, job: Job, reduced: Reduced, order: Order, engine: 
         found, wandering = changed_columns(survey.counts, reduced.pilots, order, level, paired=job.statistic.aligned)
     changes = {column: survey.change(column, pvalue) for column, pvalue in sorted(found.items())}
     ranked = sorted(changes, key=lambda column: -changes[column].size)
-    pairs = changed_pairs(survey.counts, order, level) if rejected and not ranked and not wandering else []
-    pictures = [*map(survey.picture, ranked[:MOST_PICTURES]), *map(survey.scatter, pairs[:3])]
+    # A pair is news only where it is the larger part of the story: a column that moves far alters its correlations.
+    least = changes[ranked[0]].size if ranked else 0.0
+    pairs = changed_pairs(survey.counts, order, level, least) if rejected and not wandering else []
+    pictures = islice(chain(map(survey.picture, ranked), map(survey.scatter, pairs)), MOST_PICTURES)
     unsure = some([column_title(survey.names[column]) for column in wandering], 3)
     aside = f" Too unsteady along the rows to judge: {unsure}." if wandering else ""
     return replace(
@@ -57,7 +60,7 @@ def explained(result: Result, job: Job, reduced: Reduced, order: Order, engine: 
 def _sentence(result: Result, changed: int, count: int, has_pairs: bool, wanders: bool) -> str:
     share = "The one column" if count == 1 else f"{changed:,} of {counted(count, 'column')}"
     if changed and result.verdict == "rejected":
-        return f"{share} changed."
+        return f"{share} changed{', and so did the relation between columns' * has_pairs}."
     if changed and result.tolerance:
         return f"{share} did change, although the effect as a whole was not shown to exceed the tolerance."
     if changed:

@@ -19,8 +19,8 @@ class Pair(NamedTuple):
     pvalue: float
 
 
-def changed_pairs(counts: Counts, order: Order, level: float) -> list[Pair]:
-    """The pairs that changed most, among those that pass a test corrected for the number of pairs."""
+def changed_pairs(counts: Counts, order: Order, level: float, least: float) -> list[Pair]:
+    """The pairs that changed most, and by more than `least`, if they pass a test corrected for their number."""
     if not counts.products:
         return []
     rows, sides = np.stack(counts.rows, axis=1), [_Moments(products) for products in counts.products]
@@ -29,6 +29,7 @@ def changed_pairs(counts: Counts, order: Order, level: float) -> list[Pair]:
     # Fisher's score for independent rows. A column that is constant in either sample has no correlation to compare.
     gaps = np.nan_to_num(np.abs(np.arctanh(0.999 * before) - np.arctanh(0.999 * after)))
     scores = gaps / np.sqrt((1 / rows.sum(0)).sum())
+    scores[np.abs(after - before) <= least] = -np.inf
     scores[np.argsort(-scores, kind="stable")[_MOST_TESTED:]] = -np.inf
     scores[gaps <= gaps.max() / 4] = -np.inf  # slight beside the largest, or zero
 

@@ -16,13 +16,13 @@ def described(options: Any) -> str:
     return f"{type(options).__name__}({', '.join(f'{name}={_literal(v, name)}' for name, v in given.items())})"
 
 
-def script(data: Any, statistic: Any, method: Any, **options: Any) -> str:
-    """The call to `u_test`. Samples that are objects are called x and y."""
+def script(data: Any, statistic: str, method: str, **options: Any) -> str:
+    """The call to `u_test`, for a statistic and a method as `described`. Samples that are objects are called x and y."""
     samples = [*map(_sample, data if isinstance(data, tuple) else (data,), "xy")]
     arguments = [
         f"({', '.join(samples)})" if len(samples) > 1 else samples[0],
-        f"tu.{described(statistic)}",
-        f"method=tu.{described(method)}",
+        f"tu.{statistic}",
+        f"method=tu.{method}",
         *(f"{name}={_literal(value, name)}" for name, value in options.items() if value is not None),
     ]
     return "import streamtu as tu\n\nresult = tu.u_test(\n" + "".join(f"    {each},\n" for each in arguments) + ")"

@@ -1,0 +1,125 @@
+"""Measure `explain=True`, and write the tables into docs/explain.md.
+
+    python -m pipelines.studies.explanation [naming] [cost] [real FOLDER] [picture]
+
+FOLDER holds skab/other/6.csv (github.com/waico/SKAB) and wine_quality/winequality-{red,white}.csv (UCI).
+"""
+
+import shutil
+import sys
+import time
+from contextlib import chdir
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import streamtu as tu
+from pipelines.studies import simulate
+from pipelines.tables import DOCS, publish
+
+QUIET_CHROMIUM = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+def shifted(kind, rows, columns, shift, ratio=1):
+    """A way to draw (x, y), where y has `ratio` times the rows and its first three columns are moved by `shift`."""
+
+    def draw(rng):
+        x, y = kind(rng, rows, columns), kind(rng, rows * ratio, columns)
+        y[:, :3] += shift
+        return x, y
+
+    return draw
+
+
+def names(label, runs, draw):
+    return [set(result.changed_columns) for result in simulate.results(label, runs, draw, tu.MMD(), explain=True)]
+
+
+def naming():
+    cases = [
+        ("normal", simulate.normal, 20_000, 1, 200, 0.3, 100),
+        ("normal", simulate.normal, 500, 1, 20, 1, 300),
+        ("Cauchy", simulate.cauchy, 500, 1, 20, 2, 300),
+        ("3% ones", simulate.tied, 100, 50, 20, 1, 300),
+        ("AR(0.5)", simulate.autoregressive(0.5), 500, 1, 20, 2, 300),
+        ("AR(0.9)", simulate.autoregressive(0.9), 4_000, 1, 20, 1.5, 300),
+        ("AR(0.99)", simulate.autoregressive(0.99), 4_000, 1, 20, 5, 300),
+        ("random walk", simulate.random_walk, 1_000, 1, 20, 5_000, 300),
+    ]
+
+    def row(name, kind, rows, ratio, columns, shift, runs):
+        label = f"naming {name} {rows} {columns}"
+        quiet = names(f"{label} null", runs, shifted(kind, rows, columns, 0, ratio))
+        moved = names(label, runs, shifted(kind, rows, columns, shift, ratio))
+        rates = ([*map(bool, quiet)], [each == {0, 1, 2} for each in moved], [bool(each - {0, 1, 2}) for each in moved])
+        sizes = f"{rows:,}" if ratio == 1 else f"{rows:,} and {rows * ratio:,}"
+        return name, sizes, columns, f"{shift:,}", runs, *(float(np.mean(each)) for each in rates)
+
+    header = ["Data", "Rows", "Columns", "Shift", "Runs", "No shift: any named", "Exactly the 3", "Any other named"]
+    publish("explain-naming", header, (row(*case) for case in cases))
+
+
+def cost():
+    def seconds(data, explain):
+        start = time.process_time()
+        tu.u_test(data, tu.MMD(), explain=explain, engine=simulate.ONE_THREAD)
+        return time.process_time() - start
+
+    def row(rows, columns):
+        x, y = np.random.default_rng(0).standard_normal((2, rows, columns), np.float32)
+        y[:, :3] += 0.3
+        alone, both = (min(seconds((x, y), explain) for _ in range(3)) for explain in (False, True))
+        return f"{rows:,}", f"{columns:,}", f"{alone:.2f}", f"{both:.2f}"
+
+    shapes = [(4_000_000, 16), (300_000, 200), (16_000, 4_096)]
+    publish("explain-cost", ["Rows", "Columns", "Test (s)", "With `explain` (s)"], (row(*shape) for shape in shapes))
+
+
+def real(folder):
+    pump, wine = Path(folder, "skab/other/6.csv"), Path(folder, "wine_quality")
+    sensors = range(1, 9)
+    cases = {
+        "SKAB other/6: before its fault, and during it": [
+            tu.Sample(pump, columns=sensors, rows=rows) for rows in ((0, 573), (573, 975))
+        ],
+        "UCI wine quality: red and white": [wine / f"winequality-{colour}.csv" for colour in ("red", "white")],
+    }
+    results = {name: tu.u_test(tuple(data), tu.MMD(), explain=True) for name, data in cases.items()}
+    rows = [(name, len(r.changed_columns), ", ".join(r.changed_columns[:3])) for name, r in results.items()]
+    publish("explain-real", ["Data", "Columns named", "The first three"], rows)
+
+
+def picture():
+    """The top of the report on the packaged flights, for the README."""
+    from PIL import Image
+    from playwright.sync_api import sync_playwright
+
+    flights, target = files("streamtu") / "data" / "flights.csv.gz", DOCS / "images" / "report.png"
+    with TemporaryDirectory() as folder, chdir(folder), sync_playwright() as playwright:
+        for name, month in (("july", 7), ("november", 11)):
+            tu.ingest(tu.Sample(flights, columns=range(1, 5), where={"month": month}), f"{name}.zarr")
+        tu.u_test(("july.zarr", "november.zarr"), tu.MMD(), tolerance=0.1, explain=True).write_report("report.html")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM)
+        page = browser.new_page(viewport={"width": 1080, "height": 800})
+        page.goto(Path("report.html").absolute().as_uri())
+        cards = page.locator(".cards").bounding_box()
+        clip = {"x": 0, "y": 0, "width": 1080, "height": cards["y"] + cards["height"] + 20}
+        page.screenshot(path="report.png", full_page=True, clip=clip)
+        Image.open("report.png").convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)
+
+
+STUDIES = [naming, cost]
+
+if __name__ == "__main__":
+    arguments = iter(sys.argv[1:] or ["naming", "cost"])
+    for word in arguments:
+        {"naming": naming, "cost": cost, "picture": picture, "real": lambda: real(next(arguments))}[word]()
