@@ -37,6 +37,8 @@ def main() -> None:
         walltime=options.walltime,
         queue=options.queue,
         interface=options.interface,
+        # By default Dask has workers hand freed memory back at once, so every chunk would fault its pages in afresh.
+        job_script_prologue=["export MALLOC_TRIM_THRESHOLD_=64000000 MALLOC_MMAP_THRESHOLD_=32000000"],
         scheduler_options={"dashboard_address": "127.0.0.1:0"},
         worker_extra_args=["--dashboard-address", "127.0.0.1:0"],
     )
