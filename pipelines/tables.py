@@ -17,7 +17,7 @@ def publish(name, header, rows):
     marker = re.compile(f"(?<=<!-- table: {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
     for page in DOCS.glob("*.md"):
         if marker.search(text := page.read_text()):
-            page.write_text(marker.sub(lambda _: "\n" + "\n".join(lines) + "\n\n", text))
+            page.write_text(marker.sub(lambda _: "\n" + "\n".join(lines) + "\n\n", text, count=1))
 
 
 def run_named(functions):

@@ -50,7 +50,7 @@ def _loop_rows(columns):
         ours,
         partial(agree, tolerance=1e-3),
     )
-    long = pair(2**24 // (columns + 16), columns, 2)
+    long = pair(2**26 // (columns + 16), columns, 2)
 
     def sampled():
         sampler = RBFSampler(gamma=0.5 / sigma**2, n_components=512, random_state=0).fit(x)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamtu.cli.engine import engine_options
 from streamtu.cli.groups import option_groups
 from streamtu.cli.output import say
 from streamtu.cli.reading import parse_columns, reading_options
@@ -11,7 +12,7 @@ from streamtu.cli.reading import parse_columns, reading_options
 MOST_NAMES_SHOWN = 20
 
 
-@option_groups(reading=reading_options)
+@option_groups(reading=reading_options, engine=engine_options)
 def ingest(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="CSV or Parquet files with the same columns.")],
     store: Annotated[str, typer.Argument(metavar="STORE", help="The Zarr store to write.")],
@@ -20,12 +21,15 @@ def ingest(
     append: Annotated[bool, typer.Option("--append", help="Add the rows to the store, if it exists.")] = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the store, if it exists.")] = False,
     reading: dict[str, Any],
+    engine: Any,
 ) -> None:
     """Convert files to a checksummed Zarr store, or add their rows to one."""
     import streamtu as tu
 
     samples = [tu.Sample(file, **reading) for file in files]
-    result = tu.ingest(samples, store, columns=parse_columns(columns), append=append, overwrite=overwrite)
+    result = tu.ingest(
+        samples, store, columns=parse_columns(columns), append=append, overwrite=overwrite, engine=engine
+    )
     say(f"Wrote {result.rows_added:,} rows to {result.store}, which now holds {result.rows:,}.")
     groups: dict[str, list[str]] = {}
     for column in result.columns:

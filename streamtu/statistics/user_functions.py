@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from streamtu.engine.pieces import stop_if_abandoned
 from streamtu.errors import InputError
 
 
@@ -12,6 +13,7 @@ def call_checked(
     name: str, function: Callable[..., Any], arguments: Sequence[np.ndarray], shape: tuple[int, ...]
 ) -> np.ndarray:
     """The function's finite values, as float64 of the given shape. It cannot write to its arguments."""
+    stop_if_abandoned()
     views = [argument.view() for argument in arguments]
     for view in views:
         view.flags.writeable = False
