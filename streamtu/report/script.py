@@ -17,7 +17,7 @@ def described(options: Any) -> str:
 
 
 def script(data: Any, statistic: str, method: str, **options: Any) -> str:
-    """The call to `u_test`, for a statistic and a method as `described`. Samples that are objects are called x and y."""
+    """The call to `u_test`, with a statistic and a method as `described`. Samples in memory are called x and y."""
     samples = [*map(_sample, data if isinstance(data, tuple) else (data,), "xy")]
     arguments = [
         f"({', '.join(samples)})" if len(samples) > 1 else samples[0],
