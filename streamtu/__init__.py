@@ -7,6 +7,7 @@ from typing import Any
 _HOMES = {
     "Block": "inference.block",
     "CircularAssociation": "statistics.circular",
+    "ColumnChange": "results",
     "CustomStatistic": "statistics.custom",
     "DistanceCovariance": "statistics.distance_covariance",
     "Energy": "statistics.energy",
@@ -18,6 +19,7 @@ _HOMES = {
     "KSD": "statistics.ksd",
     "MMD": "statistics.mmd",
     "Monitor": "monitor.api",
+    "PairChange": "results",
     "Plan": "results",
     "Result": "results",
     "TwoStage": "inference.two_stage",

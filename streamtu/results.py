@@ -1,7 +1,6 @@
 """What comes back: plain frozen records that print as sentences."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from os import PathLike
@@ -9,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streamtu.text import printable
+
 if TYPE_CHECKING:
     from streamtu.report.exhibits import Exhibits
 
 SHOWN_CHANGES = 10  # in a result's text
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def plain(value: Any) -> Any:
@@ -241,11 +241,6 @@ def _input_facts(inputs: tuple[Input, ...]) -> list[tuple[str, list[str]]]:
 
 def _labelled(label: str, texts: list[str]) -> list[str]:
     return [f"  {'' if index else f'{label}:':<10}{text}" for index, text in enumerate(texts)]
-
-
-def printable(text: str) -> str:
-    """Text from a file with its control characters spelt out, so that it cannot break a line or move a cursor."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def column_title(name: str | int) -> str:
