@@ -8,10 +8,10 @@ github.com/numenta/NAB, and skab/, which is the data folder of github.com/waico/
 
 import argparse
 import copy
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -149,17 +149,18 @@ def speed(options):
         command = [sys.executable, "-m", "streamtu", "monitor", f"{folder}/stream.zarr", "--state", f"{folder}/state"]
 
         def timed():
-            start = time.perf_counter()
+            start = os.times()
             subprocess.run([*command, "--reference-rows", "4000"], check=True, capture_output=True)
-            return time.perf_counter() - start, Path(folder, "state/state.npz").stat().st_size
+            *_, user, system, wall = np.subtract(os.times(), start)
+            size = Path(folder, "state/state.npz").stat().st_size
+            return f"{wall:.2f} s, {user + system:.2f} s of CPU; state {size:,} bytes"
 
-        print(f"The command, on 16 columns of float64 in Zarr; the state at 5,000 rows is {timed()[1]:,} bytes")
+        print(f"The command, on 16 columns of float64 in Zarr\n  the first 5,000 rows: {timed()}")
         for _ in range(2):
             for _ in range(total // 500_000):
                 stream.append(independent(rng, 500_000, 16))
-            seconds, size = timed()
-            print(f"  {total:,} new rows: {seconds:.2f} s, {total / seconds:,.0f} a second; state {size:,} bytes")
-        print(f"  nothing new: {min(timed()[0] for _ in range(3)):.2f} s")
+            print(f"  {total:,} new rows: {timed()}")
+        print(f"  nothing new: {timed()}")
 
 
 def mean_and_error(values):
