@@ -95,7 +95,7 @@ def u_test(
         )
         scale = reduced.model.effect_scale(reduced.pilots)
         judgement = judge(arrangement, method, question, scale, tolerance, job.rng(3))
-        outcome, origin, unsure = judgement.outcome, statistic.null_value, judgement.verdict == "inconclusive"
+        outcome, origin = judgement.outcome, statistic.null_value
         table, test, how = outcome.spread or arrangement.units.coarse, described(statistic), described(method)
         call = script(
             data,
@@ -125,9 +125,9 @@ def u_test(
             changed_columns=[],
             column_details=[],
             changed_pairs=[],
-            reason=arrangement.doubt if unsure else "",
+            reason=judgement.reason,
             unsteady_columns=arrangement.columns,
-            notes=arrangement.notes,
+            notes=judgement.notes,
             inputs=job.inputs,
             test=test,
             method=how,
@@ -210,13 +210,22 @@ def _question(
         )
     side = alternative or ("two-sided" if statistic.signed else "greater")
     rows = tuple(max(1, source.rows) for source in sources)
-    return Question(rows, statistic.order, statistic.degeneracy, statistic.signed, side, alpha)
+    return Question(
+        rows,
+        statistic.order,
+        statistic.degeneracy,
+        statistic.signed,
+        side,
+        alpha,
+        statistic.null_value,
+        statistic.relates,
+    )
 
 
 def _summary(statistic: Statistic, judgement: Judgement, alpha: float, tolerance: float) -> str:
     evidence = f"({judgement.verdict}: p = {judgement.outcome.pvalue:.2g}, alpha = {alpha:g})."
     if judgement.verdict == "inconclusive":
-        return f"The order of the rows leaves no clear answer {evidence}"
+        return f"There is no clear answer {evidence}"
     if judgement.verdict == "rejected":
         return statistic.finding + (f", beyond the tolerance of {tolerance:g} " if tolerance else " ") + evidence
     if tolerance:

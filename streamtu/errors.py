@@ -27,3 +27,10 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse anything but one of `choices`."""
     if value not in tuple(choices):
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def use_python_numbers(record: object) -> None:
+    """Replace NumPy's scalars among a frozen record's options, since arithmetic on the narrow ones overflows."""
+    for name, value in vars(record).items():
+        if isinstance(value, Real) and hasattr(value, "item"):
+            object.__setattr__(record, name, value.item())

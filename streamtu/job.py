@@ -16,7 +16,7 @@ from streamtu.errors import InputError, check_count
 from streamtu.inference.method import Request
 from streamtu.inference.table import Table
 from streamtu.results import Input, Plan
-from streamtu.sources.arrays import ArraySource
+from streamtu.sources.arrays import ArraySource, Shuffled
 from streamtu.sources.base import Source
 from streamtu.sources.opening import open_samples
 from streamtu.statistics.base import Model, Statistic
@@ -105,11 +105,9 @@ class Job:
 
     def _load(self, sample: int) -> Source:
         source = self.sources[sample]
-        values, name = source.read(0, source.rows), source.name
         if self.shuffle:
-            order = self.rng(1 if self.statistic.aligned else 1 + sample).permutation(source.rows)
-            values, name = values.take(order, axis=0), f"{name} (shuffled)"
-        return ArraySource(values, name, source.columns)
+            return Shuffled(source, (self.seed, 1 if self.statistic.aligned else 1 + sample))
+        return ArraySource(source.read(0, source.rows), source.name, source.columns)
 
 
 @contextmanager
@@ -140,7 +138,7 @@ def make_job(statistic: Statistic, sources: list[Source], request: Request, *, s
             f"{shortest.name} has too few rows: {shortest.rows:,}, where {each * request.blocks:,} are needed{blocks}"
         )
     scheme = draws_scheme(sources, request, statistic.order) if request.draws else statistic.scheme(sources, request)
-    seed = _seed(rng)
+    seed = seed_of(rng)
     if shuffle:
         scheme = replace(scheme, runs=replace(scheme.runs, deal=_deal(statistic, sources, scheme, seed)))
     return Job(statistic, sources, request, scheme, shuffle, seed)
@@ -166,7 +164,7 @@ def _cells(source: Source) -> int:
     return source.rows * len(source.columns)
 
 
-def _seed(rng: Any) -> int:
+def seed_of(rng: Any) -> int:
     if rng is None or isinstance(rng, np.random.Generator):
         return int(np.random.default_rng(rng).integers(2**53))
     check_count("rng, if not a Generator or None,", rng, 0)

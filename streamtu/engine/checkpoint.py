@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
+from streamtu.atomic import replace_file
 from streamtu.engine.pieces import Patch, Sums
 from streamtu.engine.tree import Node, Tree
 from streamtu.errors import InputError
@@ -54,7 +55,7 @@ class Checkpoint:
         """Write the tree's new nodes, and only then remove those that were merged into them."""
         with self._using():
             for node in self.tree.finished.keys() - self.saved:
-                self._write(self._path(node), _packed(self.tree.finished[node]))
+                replace_file(self._path(node), _packed(self.tree.finished[node]), "draft")
             for node in self.saved - self.tree.finished.keys():
                 self._path(node).unlink(missing_ok=True)
         self.saved = set(self.tree.finished)
@@ -69,7 +70,7 @@ class Checkpoint:
     def _claim(self, ours: dict[str, Any]) -> None:
         record = self.folder / "pass.json"
         if not record.exists() and not self._nodes():
-            self._write(record, json.dumps(ours, indent=2).encode())
+            replace_file(record, json.dumps(ours, indent=2).encode(), "draft")
         try:
             theirs = dict(json.loads(record.read_bytes()))
             problem = next((words for key, words in _MISMATCHES.items() if theirs[key] != ours[key]), "")
@@ -88,18 +89,6 @@ class Checkpoint:
                 self.tree.add(node, sums)
                 pending.difference_update(covered)
         self.save()
-
-    def _write(self, path: Path, content: bytes) -> None:
-        """The file arrives whole or not at all, even in a power cut."""
-        draft = self.folder / "draft"
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
 
     @contextmanager
     def _using(self) -> Iterator[None]:

@@ -46,6 +46,9 @@ def explained(result: Result, job: Job, reduced: Reduced, order: Order, engine: 
     pairs = changed_pairs(survey.counts, order, level, least) if rejected and not wandering else []
     pictures = islice(chain(map(survey.picture, ranked), map(survey.scatter, pairs)), MOST_PICTURES)
     unsure = some([column_title(survey.names[column]) for column in wandering], 3)
+    if rejected and wandering and not ranked:  # they are all that there is to show
+        suspects = (survey.change(column, 1.0) for column in wandering[:3])
+        unsure = some([*(f"{each.title} ({each.summary})" for each in suspects), *map(str, wandering[3:])], 3)
     aside = f" Too unsteady along the rows to judge: {unsure}." if wandering else ""
     return replace(
         result,

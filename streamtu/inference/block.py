@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamtu.engine.runs import USUAL_RUNS, split_points
-from streamtu.errors import InputError, check_choice
+from streamtu.errors import InputError, check_choice, use_python_numbers
 from streamtu.inference.dependence import Units
 from streamtu.inference.method import Method, Outcome, Question, Request, blocks_for, check_block_options
-from streamtu.inference.nulls import mean_pvalue
+from streamtu.inference.nulls import mean_pvalue, shortfall, spectral_pvalue
 from streamtu.inference.table import Means
 
 
@@ -31,6 +31,7 @@ class Block(Method):
     subsets: str = "drawn"
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         check_block_options(self.blocks, self.exponent)
         check_choice("subsets", self.subsets, ("drawn", "all"))
 
@@ -51,4 +52,8 @@ class Block(Method):
         means = Means(np.ones(len(values)), values).merge(split_points(len(values), min(len(values), 8 * USUAL_RUNS)))
         mean = means.row_estimate()
         statistic = mean if self.subsets == "all" else math.sqrt(self.request(question).draws) * mean
-        return Outcome(statistic, mean_pvalue(means, question.alternative), mean, values, "student", spread=means)
+        pvalue = mean_pvalue(means, question.alternative)
+        # A rare value that one sample lacks tilts every block the same way.
+        if shortfall(units.coarse) > 1.5 * units.coarse.inflation:
+            pvalue = max(pvalue, spectral_pvalue(units.coarse, units.estimate, question.alternative))
+        return Outcome(statistic, pvalue, mean, values, "student", spread=means)

@@ -11,6 +11,9 @@ from streamtu.inference.laws import Spectral, sided, student_pvalue
 from streamtu.inference.table import Table
 
 FEWEST_RUNS = 16
+# A sample wanders if AR(1) runs with its lag-one correlation would be worth fewer independent ones than this. Between
+# single rows, narrow kernels hide about half of the correlation.
+FEWEST_WORTH, FEWEST_WORTH_OF_ROWS = 24, 56
 FLAG = 2.0  # standard errors of lag-one correlation that count as dependence
 # The lag-one correlation among the longest runs from which a sample counts as wandering. It lies between what a random
 # walk and AR(0.99) give at 8,192 rows. An embedding that is the product of two has about the square of it.
@@ -55,7 +58,7 @@ def independent_units(table: Table, blocks: int, *, product: bool = False) -> Un
 
     The last merge is for the correlation that is too weak to see, which is about half of the last that was seen.
     """
-    if len(table) < FEWEST_RUNS:
+    if len(table) < max(6, 2 * table.order + 2):
         return as_given(table, blocks, by_rows=False)
     levels = [(blocks, len(table) // blocks)]  # (blocks, runs in each)
     while math.prod(levels[-1]) > FEWEST_RUNS:
@@ -75,6 +78,10 @@ def independent_units(table: Table, blocks: int, *, product: bool = False) -> Un
     chosen = 0 if flagged < 0 else min(flagged + 2, len(levels) - 1)
     lasting = flagged >= max(0, len(levels) - 2) and max(scores) > FLAG + 1
     late = max(np.mean(correlations[-2:]), np.mean(correlations[-3:]))
+    # A short sample leaves little to merge, and centring hides most of its correlation. So count what it is worth.
+    worth = len(table) * (1 - correlations[0]) / (1 + max(0, correlations[0]))
+    needed = FEWEST_WORTH_OF_ROWS if table.sizes.mean() < 2 else FEWEST_WORTH
+    short = worth < needed and scores[0] > min(FLAG + 0.5, math.sqrt(len(table)) / 2)
     # Less one standard error, so that chance alone seldom costs any power.
     left = correlations[chosen] * (1 - 1 / scores[chosen]) if scores[chosen] > 1 else 0.0
     return Units(
@@ -82,7 +89,7 @@ def independent_units(table: Table, blocks: int, *, product: bool = False) -> Un
         split_points(len(edges[chosen]) - 1, levels[chosen][0]),
         by_rows=False,
         merged=chosen > 0,
-        persistent=bool(lasting and late > (PERSISTENT_PRODUCT if product else PERSISTENT)),
+        persistent=bool(short or (lasting and late > (PERSISTENT_PRODUCT if product else PERSISTENT))),
         growing=bool(lasting and late >= correlations[0]),
         # A random walk's mean varies twice as much as its runs do about it. A kernel that saturates brings both that
         # ratio and the correlation down, and this curve follows them, as fitted to simulated walks.

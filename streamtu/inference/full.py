@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from streamtu.errors import InputError, check_choice, check_count
+from streamtu.errors import InputError, check_choice, check_count, use_python_numbers
 from streamtu.inference import nulls
 from streamtu.inference.dependence import Units
 from streamtu.inference.method import Method, Outcome, Question, Request
@@ -28,6 +28,7 @@ class Full(Method):
     n_resamples: int | None = None
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         check_choice("null", self.null, ("resample", "spectral"))
         if self.n_resamples is not None:
             check_count("n_resamples", self.n_resamples, 1, nulls.MOST_RESAMPLES)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamtu.errors import check_count
+from streamtu.errors import check_count, use_python_numbers
 from streamtu.inference.dependence import Units
 from streamtu.inference.method import Method, Outcome, Question, Request
 from streamtu.inference.nulls import mean_pvalue
@@ -23,6 +23,7 @@ class Incomplete(Method):
     subsets: int | None = None
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         if self.subsets is not None:
             check_count("subsets", self.subsets, 8)
 

@@ -22,6 +22,8 @@ class Question:
     signed: bool
     alternative: str
     alpha: float
+    null_value: float
+    relates: bool  # the null is that two sides are independent
 
     @property
     def size(self) -> float:

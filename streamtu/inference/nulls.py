@@ -61,10 +61,8 @@ def resample_count(requested: int | None, alpha: float) -> int:
     """How many resamples to draw: by default 999, and more where alpha is small."""
     count = requested or min(max(999, math.ceil(10 / alpha) - 1), MOST_RESAMPLES)
     if 1 / (count + 1) > alpha:
-        raise InputError(
-            f"{count:,} resamples cannot give a p-value as small as alpha={alpha:g}: "
-            "raise n_resamples or alpha, or use a null that does not resample"
-        )
+        way_out = "raise n_resamples or alpha" if count < MOST_RESAMPLES else "that is the limit, so raise alpha"
+        raise InputError(f"{count:,} resamples cannot give a p-value as small as alpha={alpha:g}: {way_out}")
     return count
 
 

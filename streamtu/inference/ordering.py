@@ -7,6 +7,8 @@ from scipy.special import ndtri
 
 from streamtu.engine.pilot import Pilot
 
+MOST_LAG = 32
+
 
 def _signs(pilot: Pilot) -> np.ndarray:
     """Each cell's side of its column's median, centred. Neither tails nor gaps can upset that."""
@@ -17,26 +19,32 @@ def _signs(pilot: Pilot) -> np.ndarray:
 
 
 def sorted_columns(pilot: Pilot) -> list[int]:
-    """The columns of numbers that only rise, or only fall."""
+    """The columns of numbers that only rise or only fall, and of categories that each come in one stretch."""
     found = []
     for index, column in enumerate(pilot.source.columns):
         cells = pilot.values[:, index].astype(float)
         cells = cells[~np.isnan(cells)]
-        rises, falls = (cells[1:] > cells[:-1]).any(), (cells[1:] < cells[:-1]).any()
-        if column.kind == "number" and rises != falls:
+        rises, falls = np.sum(cells[1:] > cells[:-1]), np.sum(cells[1:] < cells[:-1])
+        if column.kind == "number":
+            found += [index] * (bool(rises) != bool(falls))
+        elif 0 < rises + falls == len(np.unique(cells)) - 1 < len(cells) / 2:
             found.append(index)
     return found
 
 
 def serial_columns(pilots: Sequence[Pilot]) -> list[str | int]:
-    """The columns in which a row resembles the one before. Independent rows show any once in 1,000 times."""
-    limit = -ndtri(0.001 / sum(len(pilot.source.columns) for pilot in pilots))
+    """The columns in which a row is related to one of the 32 before. Independent rows show any once in 1,000 times."""
+    limit = -ndtri(0.001 / (2 * MOST_LAG * sum(len(pilot.source.columns) for pilot in pilots)))
     scores: dict[str | int, float] = {}
     for pilot in pilots:
-        signs = _signs(pilot)
-        products = (signs[1:] * signs[:-1])[np.diff(pilot.positions) == 1]
-        errors = np.sqrt(np.maximum(np.square(products).sum(0), 1e-12))
-        for column, score in zip(pilot.source.columns, products.sum(0) / errors, strict=True):
+        signs, largest = _signs(pilot), np.zeros(len(pilot.source.columns))
+        floor = signs.var(0) ** 2
+        for lag in range(1, min(MOST_LAG, len(signs) // 2) + 1):
+            products = (signs[lag:] * signs[:-lag])[pilot.positions[lag:] - pilot.positions[:-lag] == lag]
+            # The first guards against a rare value that happens to repeat, and the second against one that does not.
+            variances = np.maximum(np.square(products).sum(0), len(products) * floor)
+            largest = np.maximum(largest, np.abs(products.sum(0)) / np.sqrt(variances + 1e-12))
+        for column, score in zip(pilot.source.columns, largest, strict=True):
             scores[column.name] = max(score, scores.get(column.name, 0))
     return sorted((name for name in scores if scores[name] > limit), key=lambda name: -scores[name])
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamtu.errors import InputError, check_choice, check_count
+from streamtu.errors import InputError, check_choice, check_count, use_python_numbers
 from streamtu.inference import nulls
 from streamtu.inference.dependence import Units
 from streamtu.inference.laws import hermite_pvalue
@@ -43,6 +43,7 @@ class TwoStage(Method):
     n_resamples: int | None = None
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         check_count("order", self.order, 2, 12)
         check_block_options(self.blocks, self.exponent)
         check_choice("null", self.null, ("auto", "resample", "hermite"))

@@ -27,6 +27,7 @@ class Arrangement:
     columns: tuple[str | int, ...] = ()
     notes: tuple[str, ...] = ()
     least_pvalue: Callable[[str], float] = lambda alternative: 0.0  # given the doubt
+    caveat: str = ""  # what a rejection in spite of the doubt should say
     tested: Units | None = None  # for the method, where `least_pvalue` alone allows for the order
 
 
@@ -39,7 +40,7 @@ def arrange(
     if isinstance(table, Means):  # nearby rows have already met in h, so no merging can undo their dependence
         columns = ordering.serial_columns(pilots)
         doubt = (
-            f"Each row resembles the one before in {ordering.listed(columns)}, and this route needs independent rows. "
+            f"Rows are related to their neighbours in {ordering.listed(columns)}, and this route cannot allow for it. "
             f"{_WAY_OUT} Otherwise use TwoStage or Full, on the exact or the features route."
         )
         units = as_given(table, blocks, by_rows=True)
@@ -59,13 +60,14 @@ def arrange(
         f"{cause}, and the finding is not large beside that movement. {_WAY_OUT} "
         "Otherwise compare steadier stretches, take out the trend, or leave those columns out."
     )
+    caveat = f"{cause}. The finding stands out even so, but its size is uncertain, as the intervals show."
     if not relates:
-        return Arrangement(units, doubt, tuple(columns), (), partial(wander_pvalue, units.coarse))
+        return Arrangement(units, doubt, tuple(columns), (), partial(wander_pvalue, units.coarse), caveat)
 
     def either(alternative: str) -> float:
         return min(1, 2 * wander_pvalue(units.coarse, alternative), 2 * local_pvalue(finest.coarse, alternative))
 
-    return Arrangement(units, doubt, tuple(columns), (), either, finest)
+    return Arrangement(units, doubt, tuple(columns), (), either, caveat, finest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,8 @@ class Judgement:
     interval: tuple[float, float]  # for θ less its null value
     effect: float
     effect_interval: tuple[float, float]
+    reason: str  # why it is inconclusive
+    notes: tuple[str, ...]
 
 
 def judge(
@@ -87,7 +91,7 @@ def judge(
 ) -> Judgement:
     units = arrangement.units
     outcome, table = method.test(arrangement.tested or units, question, rng), units.coarse
-    pvalue = max(outcome.pvalue, arrangement.least_pvalue(question.alternative))
+    pvalue = max(outcome.pvalue, arrangement.least_pvalue(question.alternative), _unvarying_pvalue(units, question))
     inflation = table.wander * len(table) / table.inflation if units.persistent else 1.0
     # The interval is centred on the method's own estimate, so it needs the spread of that one.
     spread = outcome.spread or table
@@ -100,7 +104,8 @@ def judge(
         pvalue = max(pvalue, uncertainty.pvalue_beyond(scale.theta(tolerance), question.alternative))
     if np.isnan(pvalue + outcome.statistic + outcome.estimate):
         raise InputError("the statistic overflowed: rescale the data, or the function that gives its values")
-    verdict = "rejected" if pvalue <= question.alpha else "inconclusive" if arrangement.doubt else "not rejected"
+    rejected, doubt = pvalue <= question.alpha, arrangement.doubt or ("" if question.relates else _outweighed(table))
+    verdict = "rejected" if rejected else "inconclusive" if doubt else "not rejected"
     low, high = uncertainty.interval()
     size = abs(outcome.estimate) if question.signed else outcome.estimate
     return Judgement(
@@ -109,4 +114,25 @@ def judge(
         (float(low), float(high)),
         scale.effect(size),
         (scale.effect(max(low, -high)), scale.effect(max(high, -low))),
+        "" if rejected else doubt,
+        arrangement.notes + (arrangement.caveat,) * bool(rejected and arrangement.caveat),
     )
+
+
+def _unvarying_pvalue(units: Units, question: Question) -> float:
+    """When h never varied, the chance of that if it is rarely 1 away, as an indicator of a rare event is."""
+    table = units.coarse
+    if not question.null_value or np.abs(table.centred[table.weights > 0]).max() > 1e-12 * abs(units.estimate):
+        return 0.0
+    reach = max(1, abs(question.null_value), abs(units.estimate + question.null_value))
+    seen = min(units.table.counts.sum(), min(question.rows) // question.order)
+    return max(0, 1 - abs(units.estimate) / reach) ** seen
+
+
+def _outweighed(table: Table) -> str:
+    """Why nothing can be seen, if one run swamps the rest. Only an unbounded h allows that."""
+    sizes = np.sort(np.diagonal(table.terms)) if table.definite else np.zeros(1)
+    if not 0 < 1e4 * sizes[:-1].sum() < sizes[-1] or sizes[len(sizes) // 2] <= 1e-6 * sizes[-2]:
+        return ""
+    place = (np.diagonal(table.terms).argmax() + 0.5) / len(table)
+    return f"Some rows about {place:.0%} of the way through outweigh all the others: look there for a wild value."

@@ -81,4 +81,4 @@ class Settings:
 def _seed(rng: Any) -> int:
     from streamtu import job  # it loads Dask, which a monitor that is only resumed never needs
 
-    return job._seed(rng)
+    return job.seed_of(rng)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from streamtu.atomic import replace_file
 from streamtu.errors import InputError
 from streamtu.inference.effect import EffectScale
 from streamtu.monitor.baseline import Baseline, Limits
@@ -60,23 +61,10 @@ def load(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
-    """The file arrives whole or not at all, even in a power cut. A draft that a kill leaves is reused."""
-    target = Path(path).expanduser().absolute()
-    draft = target.with_name(f".{target.name}.draft")
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        replace_file(Path(path).expanduser().absolute(), content)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise InputError(f"cannot write {path}: {error.strerror}") from error
-    folder = os.open(target.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 def _pack(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -2,7 +2,8 @@
 
 from html import escape
 
-from streamtu.results import SHOWN_CHANGES, Result, changes_of, computation_facts, effect_text, printable
+from streamtu.results import SHOWN_CHANGES, Result, changes_of, computation_facts, effect_text
+from streamtu.text import printable
 
 _CELL = 'style="text-align:left;vertical-align:top;white-space:pre-wrap;overflow-wrap:anywhere"'
 _COLOURS = {"rejected": "#b3261e", "not rejected": "#1f66b3", "inconclusive": "#d9730d"}

@@ -12,8 +12,8 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
+from streamtu.atomic import replace_file
 from streamtu.errors import InputError
 from streamtu.sources.locations import Location
 
@@ -59,13 +59,7 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLik
 
 def write(path: str | os.PathLike[str], page: str, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Write a page whole or not at all, so that a failure leaves an earlier one as it was."""
-    target = check_output(path, inputs)
-    draft = target.with_name(f".{uuid4().hex}.tmp")
-    try:
-        draft.write_text(page, encoding="utf-8", errors="replace")
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(check_output(path, inputs), page.encode(errors="replace"))
 
 
 def render(template: str, **context: Any) -> str:

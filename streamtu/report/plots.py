@@ -7,7 +7,8 @@ import numpy as np
 from streamtu.report.along import Course
 from streamtu.report.exhibits import Bars, Histogram, Scatter
 from streamtu.report.page import BLUE, GREY, INK, ORANGE, RED
-from streamtu.results import Result, figure, printable
+from streamtu.results import Result, figure
+from streamtu.text import printable
 
 _SIDES = (("X", BLUE), ("Y", ORANGE))
 _LEGEND = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0, "handlelength": 1.2, "columnspacing": 1}

@@ -107,3 +107,17 @@ def maps_whole_file(values: np.ndarray) -> bool:
     if not isinstance(values, np.memmap) or not isinstance(values.base, mmap.mmap):
         return False
     return values.mode != "c" and isinstance(values.filename, str | os.PathLike) and os.path.exists(values.filename)
+
+
+class Shuffled(ArraySource):
+    """Another source's rows, held in a seeded random order."""
+
+    def __init__(self, source: Source, seed: tuple[int, ...]) -> None:
+        self.seed, self.rows = seed, source.rows
+        super().__init__(source.read(0, source.rows).take(self._order(), axis=0), source.name, source.columns)
+
+    def _order(self) -> np.ndarray:
+        return np.random.default_rng(self.seed).permutation(self.rows)
+
+    def stored_row(self, row: int) -> int:
+        return int(self._order()[row])

@@ -67,6 +67,10 @@ class Source(ABC):
                 row += len(batch)
         return np.concatenate(parts)
 
+    def stored_row(self, row: int) -> int:
+        """The number that the user knows a row by, for messages."""
+        return row
+
     def align(self, row: int) -> int:
         """The first row of the stored unit that holds `row`: ranges that start there decode nothing twice."""
         return row - row % self.unit_rows

@@ -10,7 +10,7 @@ import numpy as np
 from streamtu.engine.pieces import Patch, Piece, Scheme, Sums
 from streamtu.engine.pilot import Pilot
 from streamtu.engine.runs import Cutter
-from streamtu.errors import InputError, check_between
+from streamtu.errors import InputError, check_between, use_python_numbers
 from streamtu.inference.effect import EffectScale
 from streamtu.inference.independence_tables import ContingencyTable
 from streamtu.inference.method import Request
@@ -51,6 +51,7 @@ class CircularAssociation(Statistic):
     no_finding: ClassVar[str] = "No association was found between the two angles"
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         kernels.check_features(self.features, 512)
         if self.period is not None:
             check_between("period", self.period, 0)

@@ -11,7 +11,7 @@ import numpy as np
 from streamtu.engine.pieces import Patch, Piece, Scheme, Sums
 from streamtu.engine.pilot import Pilot
 from streamtu.engine.runs import USUAL_RUNS, Cutter, Runs
-from streamtu.errors import InputError, check_between, check_choice, check_count
+from streamtu.errors import InputError, check_between, check_choice, check_count, use_python_numbers
 from streamtu.inference.effect import EffectScale
 from streamtu.inference.method import Request
 from streamtu.inference.subset_table import SubsetTable
@@ -60,6 +60,7 @@ class CustomStatistic(Statistic):
     no_finding: ClassVar[str] = "The mean of h was not shown to differ from its null value"
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         if not callable(self.h):
             raise InputError(f"h must be a function, not {self.h!r}")
         check_count("order", self.order, 1, 12)
@@ -74,10 +75,11 @@ class CustomStatistic(Statistic):
             tile_bytes(sources, columns) + 32 * (k + 2) * batch_size(columns) * columns,
         )
         usual = min(USUAL_RUNS, round(2 ** (17 / k)))
-        runs = Runs.over(rows, request.blocks, max(2, k), usual)
+        runs = Runs.over(rows, request.blocks, max(2, k), usual) if request.blocks > 1 else Runs(rows, 1, 1)
         fits = runs.count**k <= MOST_CELLS
-        if self.route == "exact" and not fits:
-            raise InputError(f"exact sums of order {k} over {runs.count} runs need too large a table: use fewer blocks")
+        if not fits and (self.route == "exact" or not request.windows):
+            way_out = "fewer blocks" if (2 * k) ** k <= MOST_CELLS and request.chosen else "Incomplete() or Block()"
+            raise InputError(f"exact sums of order {k} over {runs.count} runs need too large a table: use {way_out}")
         if self.route == "exact" or (self.route == "auto" and fits and (subsets <= EXACT_SUBSETS or k == 1)):
             reading = "together" if k == 1 else "joint stripes"
             held += (k > 1) * 24 * rows[0] * columns
@@ -97,7 +99,9 @@ class CustomStatistic(Statistic):
         while math.comb(longest + 1, k) / (longest + 1) <= budget and longest < min(rows // FEWEST_WINDOWS, 2**12):
             longest += 1
         if rows < FEWEST_WINDOWS * k:
-            raise InputError(f"windows of order {k} need at least {FEWEST_WINDOWS * k} rows, not {rows}")
+            raise InputError(
+                f"windows of order {k} need at least {FEWEST_WINDOWS * k} rows, not {rows}: use Incomplete()"
+            )
         if not request.chosen:
             group = min(4, longest // k)
             return rows // (longest // group * group) * group, group
@@ -113,6 +117,10 @@ class CustomStatistic(Statistic):
         rows = np.hstack([_UNCHANGED.pilot(pilot) for pilot in pilots])
         members = [(rows[index],) for index in draw_subsets(np.full(257, len(rows)), self.order, rng)]
         values = model.h(*members)
+        if values.any() and not 1e-20 < np.abs(values).max() < 1e20:
+            raise InputError(
+                f"h has values of about {np.abs(values).max():.3g}, too extreme for T's powers: rescale it"
+            )
         # A swap and a rotation between them make every order of the arguments.
         for order in (members[1::-1] + members[2:], members[1:] + members[:1]):
             gap = np.abs(model.h(*order) - values).max()
@@ -132,7 +140,10 @@ class CustomModel(Model):
     def h(self, *members: Rows) -> np.ndarray:
         joined = [member[0] if len(member) == 1 else np.hstack(member) for member in members]
         values = call_checked("h", self.statistic.h, joined, (len(joined[0]),))
-        return values - self.statistic.null_value if self.statistic.null_value else values
+        if not (origin := self.statistic.null_value):
+            return values
+        gaps = values - origin
+        return np.where(np.abs(gaps) > 2e-15 * abs(origin), gaps, 0)  # rounding in h is no departure
 
     def effect_scale(self, pilots: Sequence[Pilot]) -> EffectScale:
         return EffectScale("a distance of {} from the null value")

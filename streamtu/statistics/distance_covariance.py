@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from streamtu.errors import use_python_numbers
 from streamtu.statistics.independence import MOST_FEATURES, IndependenceStatistic
 from streamtu.statistics.kernels import check_options
 
@@ -18,4 +19,5 @@ class DistanceCovariance(IndependenceStatistic):
     bandwidth, kernel = "auto", "distance"
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         check_options(self.bandwidth, self.scale, self.features, most_features=MOST_FEATURES)

@@ -99,7 +99,8 @@ def refuse(bad: np.ndarray, block: np.ndarray, source: Source, rows: Any, advice
         index, column = np.unravel_index(bad.argmax(), bad.shape)
         value, row = block[index, column], rows[index] if np.ndim(rows) else rows + index
         what = "a missing value" if np.isnan(value) else f"the value {value:g}"
-        raise InputError(f"{source.name} has {what} in row {row:,}, column {source.columns[column].name!r}: {advice}")
+        place = f"row {source.stored_row(row):,}, column {source.columns[column].name!r}"
+        raise InputError(f"{source.name} has {what} in {place}: {advice}")
 
 
 def refuse_categories(source: Source, advice: str) -> None:
@@ -131,6 +132,8 @@ def fit_linear(pilots: Sequence[Pilot], refusal: str, *, each: bool) -> Encoding
     refuse_categories(pilots[0].source, refusal)
     cells = np.concatenate([pilot.values.T for pilot in pilots], axis=1, dtype=float)
     centres, spreads = _locate(cells, len(pilots[0].values))
+    if not each and spreads.max() and not 1e-20 < spreads.max() < 1e20:
+        raise InputError(f"{pilots[0].source.name} has a spread of {spreads.max():.3g}, too extreme to use unscaled")
     units = np.where(spreads > 0, spreads, 1) if each else np.full(len(cells), 2.0 ** np.frexp(spreads.max())[1])
     return Encoding(np.arange(len(cells)), centres, 1 / units, np.zeros(0, np.intp), np.zeros((2, 0)), (), refusal)
 

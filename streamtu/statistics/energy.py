@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from streamtu.errors import use_python_numbers
 from streamtu.statistics.kernels import check_options
 from streamtu.statistics.two_sample import TwoSampleStatistic
 
@@ -19,4 +20,5 @@ class Energy(TwoSampleStatistic):
     bandwidth, kernel = "auto", "distance"
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         check_options(self.bandwidth, self.scale, self.features)

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
+from streamtu.errors import use_python_numbers
 from streamtu.statistics.independence import MOST_FEATURES, IndependenceStatistic
 from streamtu.statistics.kernels import check_options
 
@@ -21,4 +22,5 @@ class HSIC(IndependenceStatistic):
     kernel: str = "gaussian"
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         check_options(self.bandwidth, self.scale, self.features, self.kernel, MOST_FEATURES)

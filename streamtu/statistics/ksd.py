@@ -10,7 +10,7 @@ import numpy as np
 from streamtu.engine.pieces import Patch, Piece, Scheme, Sums, stripe_rows
 from streamtu.engine.pilot import Pilot
 from streamtu.engine.runs import Cutter
-from streamtu.errors import InputError
+from streamtu.errors import InputError, use_python_numbers
 from streamtu.inference.effect import EffectScale
 from streamtu.inference.method import Request
 from streamtu.inference.table import Embeddings, Pairs
@@ -19,7 +19,7 @@ from streamtu.numerics.waves import FeatureMap, Waves
 from streamtu.sources.base import Source
 from streamtu.statistics import kernels
 from streamtu.statistics.base import Model, Rows, Statistic, table_runs, tile_bytes
-from streamtu.statistics.encoding import Unchanged, fit_linear
+from streamtu.statistics.encoding import RAW_LIMIT, Unchanged, fit_linear
 from streamtu.statistics.independence import short_spans
 from streamtu.statistics.kernels import Geometry
 from streamtu.statistics.user_functions import call_checked
@@ -53,6 +53,7 @@ class KSD(Statistic):
     no_finding: ClassVar[str] = "No misfit was found between the sample and the model"
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         if not callable(self.score):
             raise InputError(f"score must be a function that gives the gradient of the log density, not {self.score!r}")
         kernels.check_options(self.bandwidth, self.scale, self.features, self.kernel)
@@ -92,7 +93,10 @@ class SteinModel(Model):
     def points_and_scores(self, rows: np.ndarray) -> Rows:
         """The rows in the kernel's coordinates, and the score with respect to those coordinates."""
         encoding, scores = self.geometry.encoding, call_checked("score", self.score, [rows], rows.shape)
-        return (rows - encoding.centres) * encoding.factors, scores / encoding.factors
+        points, scores = (rows - encoding.centres) * encoding.factors, scores / encoding.factors
+        if (largest := max(np.abs(points).max(), np.abs(scores).max())) > RAW_LIMIT:
+            raise InputError(f"a row or its score is {largest:.3g} times the data's spread: check the units of both")
+        return points, scores
 
     def stein(self, squares: np.ndarray, products: np.ndarray, crossed: np.ndarray) -> np.ndarray:
         """u = k s·s' − 2 k' (crossed + d) − 4 k'' r², for k as a function of r², and crossed = (s − s')·(x − x')."""

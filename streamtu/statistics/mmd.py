@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
+from streamtu.errors import use_python_numbers
 from streamtu.statistics.kernels import check_options
 from streamtu.statistics.two_sample import TwoSampleStatistic
 
@@ -36,4 +37,5 @@ class MMD(TwoSampleStatistic):
     kernel: str = "gaussian"
 
     def __post_init__(self) -> None:
+        use_python_numbers(self)
         check_options(self.bandwidth, self.scale, self.features, self.kernel)

@@ -1,4 +1,5 @@
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -93,3 +94,22 @@ def test_series_that_wander_together_step_by_step_are_related(features):
 def test_drawn_methods_give_no_verdict_on_ordered_rows():
     result = tu.u_test(two_samples(autoregressive(0.5), 2000, 2)(np.random.default_rng(0)), tu.MMD(), method=tu.Block())
     assert result.verdict == "inconclusive" and "TwoStage or Full" in result.reason
+
+
+@pytest.mark.parametrize("rows", [30, 50, 100])
+@pytest.mark.parametrize("kind", [autoregressive(0.9), random_walk], ids=["AR(0.9)", "random walk"])
+def test_short_series_keep_the_level(kind, rows):
+    found = pvalues("short", 200, two_samples(kind, rows, 1), tu.MMD())
+    assert np.sum(found <= 0.05) <= definitions.most_rejections(200, 0.05)
+
+
+@pytest.mark.parametrize("phi, sensors", [(0.9, 10), (-0.9, 1)], ids=["interleaved sensors", "alternating"])
+def test_drawn_methods_notice_dependence_at_other_lags_and_signs(phi, sensors):
+    x, y = two_samples(autoregressive(phi), 800, sensors)(np.random.default_rng(0))
+    assert tu.u_test((x.ravel(), y.ravel()), tu.MMD(), method=tu.Block()).verdict == "inconclusive"
+
+
+def test_a_table_that_is_sorted_by_a_category_shows_its_relation():
+    iris = pd.read_csv(Path(__file__).parents[1] / "data/iris.csv")
+    result = tu.u_test((iris[["Species"]], iris.drop(columns="Species")), tu.DistanceCovariance())
+    assert result.verdict == "rejected" and "sorted by column 'Species'" in result.notes[0]

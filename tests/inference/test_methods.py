@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import streamtu as tu
-from pipelines.studies.simulate import normal, pvalues, results, two_samples
+from pipelines.studies.simulate import normal, pvalues, results, tied, two_samples
 from tests import definitions
 
 X, Y = np.random.default_rng(0).normal(size=(2, 400, 2))
@@ -68,3 +68,30 @@ def test_the_seed_is_recorded_and_repeats_the_run():
 def test_the_verdict_follows_the_pvalue():
     found = list(results("verdict", 40, two_samples(normal, 100, 1, 0.4), tu.MMD(), alpha=0.1))
     assert {(result.verdict, result.pvalue <= 0.1) for result in found} == {("rejected", True), ("not rejected", False)}
+
+
+def test_the_b_test_keeps_its_level_when_a_small_sample_lacks_a_rare_value():
+    found = pvalues("rare", 200, two_samples(tied, 40, 1, ratio=20), tu.MMD(), method=tu.Block(subsets="all"))
+    assert np.sum(found <= 0.05) <= definitions.most_rejections(200, 0.05)
+
+
+def test_a_wild_value_that_swamps_the_statistic_is_not_read_as_a_fit():
+    def draw(rng):
+        return np.where(np.arange(2000) == 1500, 1e12, rng.normal(1, size=2000))
+
+    unsure = [result for result in results("wild", 12, draw, tu.KSD(np.negative)) if result.verdict != "rejected"]
+    assert {result.verdict for result in unsure} == {"inconclusive"} and "about 75% of the way" in unsure[0].reason
+
+
+def test_an_error_names_the_row_as_stored_though_the_rows_are_shuffled():
+    rows = X.copy()
+    rows[7, 1] = np.nan
+    with pytest.raises(tu.InputError, match="X has a missing value in row 7, column 1"):
+        tu.u_test(rows, tu.KSD(np.negative), shuffle=True)
+
+
+@pytest.mark.parametrize("size", [1e-170, 1e170])
+def test_scales_that_would_overflow_are_refused_or_make_no_difference(size):
+    with pytest.raises(tu.InputError, match="too extreme"):
+        tu.u_test((size * X, size * Y), tu.Energy(scale=False))
+    assert tu.u_test((size * X, size * Y), tu.Energy()).pvalue == pytest.approx(tu.u_test((X, Y), tu.Energy()).pvalue)

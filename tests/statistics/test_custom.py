@@ -106,3 +106,19 @@ def test_windows_give_no_verdict_on_ordered_rows_and_full_says_why_it_cannot_use
     assert tu.u_test(rows, statistic, dependence="none").verdict == "rejected"
     with pytest.raises(tu.InputError, match="whole-sample"):
         tu.u_test(rows, statistic, method=tu.Full())
+
+
+@pytest.mark.parametrize("method", [tu.TwoStage(), tu.Full(), tu.Block(), tu.Incomplete()])
+def test_an_h_that_never_varies_is_judged_by_how_long_it_did_not(method):
+    def pvalue(rows, h, order, null_value):
+        return tu.u_test(rows, tu.CustomStatistic(h, order, 0, null_value), method=method).pvalue
+
+    assert pvalue(np.zeros(200), product, 1, 0.001) >= 0.999**200
+    assert pvalue(np.zeros(200), product, 1, 0.5) <= 0.01
+    assert pvalue(np.full(200, 0.1), lambda a, b, c: (a + b + c)[:, 0] / 3, 3, 0.1) == 1
+
+
+def test_a_high_order_on_few_rows_is_summed_exactly():
+    assert tu.u_statistic(ROWS[:14], tu.CustomStatistic(product, np.int8(8), 5)) == pytest.approx(
+        definitions.over_subsets(ROWS[:14], product, 8)
+    )
