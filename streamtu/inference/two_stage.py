@@ -71,25 +71,20 @@ class TwoStage(Method):
         if len(units.block_edges) <= self.order:
             raise InputError(f"the rows make only {len(table)} independent runs, too few for order={self.order}")
         blocks, estimate, v = units.block_estimates, units.estimate, table.v(by_rows=units.by_rows)
-        lowered = table.lowered()
-        if (
-            lowered is not None
-            and self.null != "auto"
-            and self._guard(lowered, estimate, question, rng)[0] > question.alpha
-        ):
-            raise InputError(f"h does not look degenerate of order {question.degeneracy}: try a lower degeneracy")
         scale = (question.size / len(blocks)) ** power
         statistic = float(two_stage(scale * blocks, scale * estimate, self.order))
         if self.null == "resample":
-            return Outcome(statistic, self._resample(units, question, rng), estimate, blocks, "resample", v)
-        # A block of g runs has fewer subsets than its rows would, so its U_j varies more.
-        runs = int(units.block_edges[1])
-        widening = 1 if units.by_rows else math.sqrt(runs**table.order / math.perm(runs, table.order))
-        pvalue = self._hermite(scale * blocks, scale * estimate, v * widening, question)
-        if self.null == "hermite":
-            return Outcome(statistic, pvalue, estimate, blocks, "hermite", v)
-        guard, null = self._guard(lowered or table, estimate, question, rng)
-        return Outcome(statistic, max(pvalue, guard), estimate, blocks, f"hermite and {null}", v)
+            pvalue, null = self._resample(units, question, rng), "resample"
+        else:
+            # A block of g runs has fewer subsets than its rows would, so its U_j varies more.
+            runs = int(units.block_edges[1])
+            widening = 1 if units.by_rows else math.sqrt(runs**table.order / math.perm(runs, table.order))
+            pvalue, null = self._hermite(scale * blocks, scale * estimate, v * widening, question), "hermite"
+        lowered = table.lowered()  # then neither law above holds, so the guard applies whatever was asked
+        if self.null == "auto" or lowered is not None:
+            guard, name = self._guard(lowered or table, estimate, question, rng)
+            pvalue, null = max(pvalue, guard), f"{null} and {name}"
+        return Outcome(statistic, pvalue, estimate, blocks, null, v)
 
     def _guard(self, table: Table, estimate: float, question: Question, rng: np.random.Generator) -> tuple[float, str]:
         if table.order > 2:

@@ -75,8 +75,11 @@ def test_negative_association_is_found_as_readily_as_positive(method, statistic,
         (lambda *r: sum(r)[:, 0], 3, 1, sample),
     ],
 )
-def test_a_degeneracy_that_is_off_by_one_keeps_the_level(h, order, degeneracy, draw):
-    found = pvalues("off by one", 150, partial(draw, rows=120, change=0), tu.CustomStatistic(h, order, degeneracy))
+@pytest.mark.parametrize("method", [tu.TwoStage(), tu.TwoStage(null="resample")])
+def test_a_degeneracy_that_is_off_by_one_keeps_the_level(h, order, degeneracy, draw, method):
+    found = pvalues(
+        "off by one", 150, partial(draw, rows=80, change=0), tu.CustomStatistic(h, order, degeneracy), method=method
+    )
     assert np.sum(found <= 0.05) <= definitions.most_rejections(150, 0.05)
 
 
