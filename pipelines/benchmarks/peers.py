@@ -148,7 +148,7 @@ def compress_then_test():
             slowest, first = None, pair(count, 10, shift, np.float64)
             for name, run in tests.items():
                 seconds = best(partial(run, *first, 0))[0]
-                slowest, runs = slowest or seconds, 0 if seconds > 1 else 100 if seconds > 0.1 else 400
+                slowest, runs = slowest or seconds, 0 if seconds > 1 else 100 if seconds > 0.02 else 400
                 found = [run(*pair(count, 10, shift, np.float64, seed), seed) for seed in range(1, runs + 1)]
                 if runs:
                     axis.plot(seconds, np.mean(found), marker, color="C1" if "Compress" in name else "C0")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
@@ -138,6 +139,9 @@ def _on_one_thread(summarise: Summarise, sources: Sequence[Source], piece: Piece
 _blas_lock = threading.Lock()
 _blas_limits: list[Any] = []
 _controller = cache(ThreadpoolController)
+# glibc hands a freed buffer back to the kernel unless it has freed a larger one before, and faulting the pages in again
+# for every chunk costs a fifth of a job. This buffer is never touched, so it takes neither time nor memory.
+np.empty(30 << 20, np.uint8)
 
 
 @contextmanager
