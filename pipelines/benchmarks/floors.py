@@ -17,7 +17,7 @@ import streamtu as tu
 from pipelines.benchmarks.timing import ONE_CORE, best, command, cores, long_stores, pair, read_with_zarr, shown, times
 from pipelines.studies.cases import normal_score, product
 from pipelines.tables import DOCS, publish
-from streamtu.numerics.waves import FeatureMap, WaveSums
+from streamtu.numerics.waves import FeatureMap, Waves, WaveSums
 
 test = partial(tu.u_test, engine=ONE_CORE)
 
@@ -30,7 +30,7 @@ def product_seconds(rows, columns, outputs):
 
 def loop_seconds(rows, result):
     """The bare feature loop's time for a result's features, from a tile in cache."""
-    rungs, columns = len(result.bandwidths) or 6, len(result.inputs[0].columns)
+    rungs, columns = len(result.bandwidths) or result.features // 256, len(result.inputs[0].columns)
     count = result.features // (2 * rungs)
     sums = WaveSums(FeatureMap(np.ones((count, columns), "f4"), np.ones((rungs, count))), 1)
     return best(partial(sums.add, np.ones((1024, columns), "f4"), 0, np.array([0, 1024])), 0.05)[0] * rows / 1024
@@ -146,6 +146,21 @@ def sources():
         )
 
 
+def _arithmetic(name, data, result):
+    """The bare arithmetic of a statistic's linear route on these rows."""
+    rows, x = len(data[0]), data[0]
+    if name in ("`MMD`", "`Energy`"):
+        return loop_seconds(2 * rows, result)
+    if name == "`CircularAssociation`":
+        return 2 * best(partial(np.searchsorted, np.sort(x[:127, 0]), x[:, 0]), 0)[0]
+    if "custom" in name:  # a window of 128 rows has 63.5 pairs for each row
+        tile = x[: 2**15].astype(float)
+        return best(lambda: product(tile.copy(), tile.copy()).sum(), 0.05)[0] * 63.5 * rows / len(tile)
+    waves = Waves(FeatureMap(np.ones((result.features // 2, 4), "f4"), np.ones((1, result.features // 2))))
+    features = best(partial(waves, x[:1024]), 0.05)[0] * len(data) * rows / 1024
+    return features + product_seconds(rows, result.features, 5 if name == "`KSD`" else result.features)
+
+
 def statistics():
     def rows():
         x, y = pair(3_000_017, 4)
@@ -159,13 +174,35 @@ def statistics():
             "x₁x₂ (custom)": (tu.CustomStatistic(product, 2, 1), (x[:, :1],)),
         }
         for name, (statistic, data) in cases.items():
-            short = tuple(values[:300_007] for values in data)
-            methods = [tu.TwoStage(), tu.Block(), tu.Incomplete()]
-            jobs = [(short, methods[0]), *((data, method) for method in methods)]
-            yield name, *(shown(best(partial(test, each, statistic, method=method), 0)[0]) for each, method in jobs)
+            short = best(partial(test, tuple(values[:300_007] for values in data), statistic), 0)[0]
+            ours, result = best(partial(test, data, statistic), 0)
+            floor = _arithmetic(name, data, result) + best(lambda data=data: [values.max() for values in data], 0)[0]
+            drawn = (best(partial(test, data, statistic, method=each), 0)[0] for each in (tu.Block(), tu.Incomplete()))
+            yield name, shown(short), shown(ours), shown(floor), times(ours / floor), *map(shown, drawn)
 
+    header = ["Statistic", "300,007 rows", "3,000,017 rows", "Floor", "Ratio", "`Block()`", "`Incomplete()`"]
     with cores(1):
-        publish("statistics", ["Statistic", "300,007 rows", "3,000,017 rows", "`Block()`", "`Incomplete()`"], rows())
+        publish("statistics", header, rows())
+
+
+def outputs():
+    with TemporaryDirectory() as folder, cores(1):
+        table, store = Path(folder, "table.csv"), Path(folder, "table.zarr")
+        frame = pd.DataFrame(pair(1_000_003, 16)[0]).add_prefix("c")
+        pyarrow.csv.write_csv(pyarrow.table(frame), table)
+
+        def floor():
+            values = np.column_stack(pyarrow.csv.read_csv(table).columns)
+            zarr.create_array(Path(folder, "floor.zarr"), data=values, chunks=(32_768, 16), overwrite=True)
+
+        result = test((frame, frame + 0.1), tu.MMD(), explain=True)
+        jobs = {
+            "pyarrow reads a million rows × 16 of CSV, and zarr writes them": floor,
+            "`ingest` does that": partial(tu.ingest, table, store, overwrite=True, engine=ONE_CORE),
+            "`streamtu ingest` does that": partial(command, "ingest", table, store, "--overwrite"),
+            "`write_report`, with 16 changed columns": partial(result.write_report, Path(folder, "report.html")),
+        }
+        publish("outputs", ["Job", "Time"], ((name, shown(best(job, 0)[0])) for name, job in jobs.items()))
 
 
 _CHILD = """
@@ -206,4 +243,4 @@ def scaling():
     figure.savefig(DOCS / "images/scaling.png", dpi=90)
 
 
-BENCHMARKS = [large, small, sources, statistics, scaling]
+BENCHMARKS = [large, small, sources, statistics, outputs, scaling]

@@ -229,7 +229,10 @@ class ByWindows(CustomModel):
             step = max(1, batch // len(alike))
             for _, members in subsets_in_order(size, self.statistic.order, batch):
                 for start in range(0, len(members[0]), step):
-                    chosen = ((stacked[member[start : start + step]].reshape(-1, rows.shape[1]),) for member in members)
+                    chosen = (
+                        (stacked.take(member[start : start + step], axis=0).reshape(-1, rows.shape[1]),)
+                        for member in members
+                    )
                     means[alike] += self.h(*chosen).reshape(-1, len(alike)).sum(0)
             means[alike] /= math.comb(size, self.statistic.order)
         return means

@@ -37,7 +37,7 @@ def draw_subsets(sizes: np.ndarray, order: int, rng: np.random.Generator) -> lis
     members: list[np.ndarray] = []
     for taken in range(order):
         index = rng.integers(sizes - taken)
-        for earlier in np.sort(members, axis=0):
+        for earlier in members if taken < 2 else np.sort(members, axis=0):
             index += index >= earlier
         members.append(index)
     return members
@@ -71,13 +71,13 @@ class ByDraws:
             rng, offset = np.random.default_rng([self.seed, first]), (first - piece.start) * groups
             own = cuts[offset : offset + (len(edges[0]) - 1) * groups + 1]
             for start in range(own[0], own[-1], step):
-                group = own.searchsorted(np.arange(start, min(start + step, own[-1])), "right") - 1
+                group = np.repeat(np.arange(len(own) - 1), np.diff(own.clip(start, start + step)))
                 run = group // groups
                 picks: list[np.ndarray] = []
                 for each in edges:  # samples of one length make pairs Z = (X, Y), so they share their draws
                     again = picks and runs.rows[0] == runs.rows[-1]
                     picks.append(picks[0] if again else each[run] + draw_subsets(np.diff(each)[run], self.order, rng))
-                members = zip(*(tile[pick] for tile, pick in zip(tiles, picks, strict=True)), strict=True)
+                members = zip(*(tile.take(pick, axis=0) for tile, pick in zip(tiles, picks, strict=True)), strict=True)
                 sums[offset : offset + len(own) - 1] += np.bincount(group, self.model.h(*members), len(own) - 1)
         return {
             "draws": Patch(piece.start * groups, np.diff(cuts).astype(float)),
