@@ -11,6 +11,7 @@ from streamtu.errors import InputError
 from streamtu.numerics.loops import standardise
 from streamtu.sources.base import Column, Source
 
+# Saved monitors rely on KNEE, MISSING and BUCKETS: a change to one needs a new format of their state.
 KNEE = 4.0  # beyond this many standard deviations, values are bent towards twice it, where infinity lies
 MISSING = 10.0  # where a missing value lies, in a column that has too few for an indicator of its own
 RAW_LIMIT = 1e15  # times the spread: squared distances past this would overflow float32
