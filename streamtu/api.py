@@ -90,7 +90,6 @@ def u_test(
             job.scheme.runs.blocks,
             reduced.pilots,
             check_order=check_order,
-            by_rows=dependence == "none" or shuffle,
             relates=statistic.relates,
         )
         scale = reduced.model.effect_scale(reduced.pilots)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import streamtu as tu
-from streamtu.cli.groups import build, given, number_or_word
+from streamtu.cli.groups import build, given, number_or_word, panel
 from streamtu.errors import InputError
 
 STATISTICS = {
@@ -25,12 +25,8 @@ StatisticName = StrEnum("StatisticName", {name: name for name in STATISTICS})  #
 MethodName = StrEnum("MethodName", {name: name for name in METHODS})  # type: ignore[misc]
 
 
-def _statistic(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Statistic", show_default=False)
-
-
-def _method(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Method", show_default=False)
+_statistic = panel("Statistic")
+_method = panel("Method")
 
 
 def statistic_options(

@@ -2,13 +2,10 @@
 
 from typing import Annotated, Any
 
-import typer
-
 import streamtu as tu
+from streamtu.cli.groups import panel
 
-
-def _option(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Engine", show_default=False)
+_option = panel("Engine")
 
 
 def engine_options(

@@ -5,9 +5,20 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import typer
+
 from streamtu.errors import InputError
 
 Command = Callable[..., Any]
+
+
+def panel(title: str) -> Callable[..., Any]:
+    """A way to declare the options that help shows under one title."""
+
+    def option(text: str, metavar: str | None = None, *flags: str) -> Any:
+        return typer.Option(*flags, help=text, metavar=metavar, rich_help_panel=title, show_default=False)
+
+    return option
 
 
 def option_groups(**builders: Command) -> Callable[[Command], Command]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from streamtu.cli.engine import engine_options
-from streamtu.cli.groups import given, number_or_word, option_groups
+from streamtu.cli.groups import given, number_or_word, option_groups, panel
 from streamtu.cli.output import say, show
 from streamtu.cli.reading import parse_columns, parse_rows, reading_options
 from streamtu.errors import InputError, check_between
@@ -23,8 +23,7 @@ class StatisticName(StrEnum):
     energy = "energy"
 
 
-def _setting(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="Fixed by the first run", show_default=False)
+_setting = panel("Fixed by the first run")
 
 
 def monitor_options(

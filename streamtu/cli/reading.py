@@ -4,9 +4,7 @@ import csv
 from enum import StrEnum
 from typing import Annotated, Any
 
-import typer
-
-from streamtu.cli.groups import given
+from streamtu.cli.groups import given, panel
 from streamtu.errors import InputError
 
 
@@ -15,8 +13,7 @@ class AbsentChunks(StrEnum):
     fill = "fill"
 
 
-def _option(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, metavar=metavar, show_default=False, rich_help_panel="Reading")
+_option = panel("Reading")
 
 
 def reading_options(

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 import typer
 
 import streamtu as tu
+from streamtu.cli.groups import panel
 from streamtu.cli.reading import parse_columns, parse_rows, parse_where
 from streamtu.errors import InputError
 
 Samples = Callable[[Any, dict[str, Any]], tuple[Any, ...]]
 
 
-def _option(text: str, metavar: str, *flags: str) -> Any:
-    return typer.Option(*flags, help=text, metavar=metavar, rich_help_panel="Parts of a table", show_default=False)
+_option = panel("Parts of a table")
 
 
 def sample_options(

@@ -31,12 +31,10 @@ class Arrangement:
     tested: Units | None = None  # for the method, where `least_pvalue` alone allows for the order
 
 
-def arrange(
-    table: Table, blocks: int, pilots: Sequence[Pilot], *, check_order: bool, by_rows: bool, relates: bool
-) -> Arrangement:
+def arrange(table: Table, blocks: int, pilots: Sequence[Pilot], *, check_order: bool, relates: bool) -> Arrangement:
     """Find the units. With `relates`, the statistic asks whether the pilots' two sides are independent."""
     if not check_order:
-        return Arrangement(as_given(table, blocks, by_rows=by_rows))
+        return Arrangement(as_given(table, blocks, by_rows=True))
     if isinstance(table, Means):  # nearby rows have already met in h, so no merging can undo their dependence
         columns = ordering.serial_columns(pilots)
         doubt = (
@@ -45,10 +43,7 @@ def arrange(
         )
         units = as_given(table, blocks, by_rows=True)
         return Arrangement(units, doubt, tuple(columns), (), lambda _: 1.0) if columns else Arrangement(units)
-    units, finest = (
-        independent_units(table, blocks, product=relates or not table.definite),
-        as_given(table, blocks, by_rows=False),
-    )
+    units = independent_units(table, blocks, product=relates or not table.definite)
     if relates and (units.persistent or units.growing) and any(map(ordering.sorted_columns, pilots)):
         # Sorting by one side cannot put the other in any order unless the two are related: the wander is the finding.
         note = f"{ordering.wander_cause(pilots)[0]}, so its order was read as the work of sorting and not of time."
@@ -63,6 +58,7 @@ def arrange(
     caveat = f"{cause}. The finding stands out even so, but its size is uncertain, as the intervals show."
     if not relates:
         return Arrangement(units, doubt, tuple(columns), (), partial(wander_pvalue, units.coarse), caveat)
+    finest = as_given(table, blocks, by_rows=False)
 
     def either(alternative: str) -> float:
         return min(1, 2 * wander_pvalue(units.coarse, alternative), 2 * local_pvalue(finest.coarse, alternative))
