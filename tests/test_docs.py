@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from streamtu import api
+from streamtu.analyses import u_test as api
 
 ROOT = Path(__file__).parents[1]
 every_page = pytest.mark.parametrize(

@@ -25,7 +25,7 @@ import streamtu as tu
 from pipelines.cluster import servers
 from pipelines.cluster.data import repeated_store
 from pipelines.tables import publish
-from streamtu.results import in_bytes
+from streamtu.core.text import in_bytes
 
 _PEAK = """
 import pathlib, re, sys

@@ -9,7 +9,7 @@ import typer
 
 import streamtu as tu
 from streamtu.cli.groups import build, given, number_or_word, panel
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 
 STATISTICS = {
     "mmd": "MMD",

@@ -10,9 +10,9 @@ import typer
 
 import streamtu as tu
 from streamtu.cli.output import say
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 
-_QUESTIONS = (
+_QUESTIONS: tuple[tuple[str, dict[str, dict[str, Any]]], ...] = (
     ("Were July's flights like November's?", {"july": {"month": 7}, "november": {"month": 11}}),
     ("Was one random half of July's flights like the other?", {f"july_{x}": {"month": 7, "half": x} for x in "ab"}),
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 
 Command = Callable[..., Any]
 

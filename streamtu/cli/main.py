@@ -10,7 +10,7 @@ from streamtu.cli.ingest import ingest
 from streamtu.cli.monitor import monitor
 from streamtu.cli.output import say
 from streamtu.cli.testing import run_test, show_plan
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 
 app = typer.Typer(
     help="Did this data change? Are these related? Kernel tests for data of any size.",

@@ -13,7 +13,7 @@ from streamtu.cli.engine import engine_options
 from streamtu.cli.groups import given, number_or_word, option_groups, panel
 from streamtu.cli.output import say, show
 from streamtu.cli.reading import parse_columns, parse_rows, reading_options
-from streamtu.errors import InputError, check_between
+from streamtu.core.errors import InputError, check_between
 
 INTERVAL_SECONDS = 2.0
 
@@ -68,8 +68,8 @@ def monitor(
     reading: dict[str, Any],
 ) -> None:
     """Read a stream's new rows, and exit with status 3 if they raise a new alarm."""
-    from streamtu.monitor.following import Follower
-    from streamtu.report import page, timeline
+    from streamtu.analyses.monitor.following import Follower
+    from streamtu.present import page, timeline
 
     if "://" in state or not state:
         raise InputError("--state must be a local folder")

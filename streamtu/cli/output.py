@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from streamtu.text import printable
+from streamtu.core.text import printable
 
 
 def say(text: str, *, error: bool = False) -> None:

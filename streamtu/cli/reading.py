@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 from streamtu.cli.groups import given, panel
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 
 
 class AbsentChunks(StrEnum):

@@ -8,7 +8,7 @@ import typer
 import streamtu as tu
 from streamtu.cli.groups import panel
 from streamtu.cli.reading import parse_columns, parse_rows, parse_where
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 
 Samples = Callable[[Any, dict[str, Any]], tuple[Any, ...]]
 

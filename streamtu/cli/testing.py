@@ -50,7 +50,7 @@ def run_test(
     reading: dict[str, Any],
 ) -> None:
     """Test whether two samples differ (mmd, energy) or are related (hsic, dcov, circular)."""
-    from streamtu.report.page import check_output
+    from streamtu.present.page import check_output
 
     data = samples(statistic, reading)
     paths = [sample.source for sample in data]
@@ -74,7 +74,7 @@ def run_test(
         show(result, as_json)
     finally:  # a reader that stops early, as `head` does, must not cost the report
         if report is not None:
-            from streamtu.report.result_page import write_report
+            from streamtu.present.result_page import write_report
 
             write_report(result, report, _command(context), paths)
     if check and result.verdict == "rejected":

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from streamtu.atomic import replace_file
-from streamtu.engine.pieces import Patch, Sums
+from streamtu.core.atomic import replace_file
+from streamtu.core.errors import InputError
+from streamtu.core.summary import Patch, Sums
 from streamtu.engine.tree import Node, Tree
-from streamtu.errors import InputError
 
 FORMAT = 1
 _MISMATCHES = {

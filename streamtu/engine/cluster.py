@@ -20,10 +20,12 @@ import dask
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, default_client, get_worker
 
+from streamtu.core.errors import InputError
+from streamtu.core.scheme import Piece
+from streamtu.core.summary import Sums
 from streamtu.engine.memory import Footprint, check_fits, check_worker
 from streamtu.engine.options import Engine
-from streamtu.engine.pieces import Piece, Summarise, Sums
-from streamtu.errors import InputError
+from streamtu.engine.pieces import Summarise
 from streamtu.sources.base import Source
 
 NO_WORKERS_SECONDS = 60  # unless Dask's own setting, which is off by default, gives another time

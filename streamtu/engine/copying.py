@@ -8,12 +8,14 @@ from itertools import pairwise
 import numpy as np
 import zarr
 
+from streamtu.core.errors import InputError
+from streamtu.core.scheme import MOST_PIECES, Piece
+from streamtu.core.summary import Patch, Sums
 from streamtu.engine.graph import reduce_pieces
 from streamtu.engine.memory import Footprint
 from streamtu.engine.options import Engine
-from streamtu.engine.pieces import MOST_PIECES, Patch, Piece, Sums, tiles
-from streamtu.errors import InputError
 from streamtu.sources.base import Source
+from streamtu.sources.tiles import tiles
 
 CHUNKS_A_WRITE = 4
 WRITES_A_TASK = 4  # at least

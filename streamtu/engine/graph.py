@@ -12,13 +12,15 @@ import numpy as np
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
+from streamtu.core.errors import InputError
+from streamtu.core.scheme import Piece, Scheme
+from streamtu.core.summary import Sums
 from streamtu.engine.memory import Footprint, footprint, threads_within
 from streamtu.engine.options import LOCAL_SCHEDULERS, Engine
-from streamtu.engine.pieces import Piece, Scheme, Summarise, Sums, cut
+from streamtu.engine.pieces import Summarise, cut
 from streamtu.engine.progress import progress_bar
 from streamtu.engine.threads import run_here
 from streamtu.engine.tree import Node, Tree
-from streamtu.errors import InputError
 from streamtu.sources.base import Source
 
 YEAR_SECONDS = 365 * 86400

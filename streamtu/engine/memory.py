@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streamtu.engine.pieces import Piece, Scheme
+from streamtu.core.errors import InputError
+from streamtu.core.scheme import Piece, Scheme
+from streamtu.core.text import counted, in_bytes
 from streamtu.engine.tree import FAN_IN, depth
-from streamtu.errors import InputError
-from streamtu.results import counted, in_bytes
 from streamtu.sources.base import Source
 
 PROCESS_BYTES = 350 * 10**6  # the interpreter, the libraries, and numba's compiler on a first run

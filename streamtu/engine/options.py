@@ -11,7 +11,7 @@ from typing import Any
 
 from dask.utils import parse_bytes
 
-from streamtu.errors import InputError, check_choice, check_count
+from streamtu.core.errors import InputError, check_choice, check_count
 from streamtu.sources.locations import without_credentials
 
 LOCAL_SCHEDULERS = ("threads", "sync")

@@ -7,8 +7,11 @@ from collections.abc import Callable, Sequence
 import dask.threaded
 from dask.task_spec import Task
 
-from streamtu.engine.pieces import ABANDONED, Piece, Summarise, Sums
+from streamtu.core.scheme import Piece
+from streamtu.core.summary import Sums
+from streamtu.engine.pieces import Summarise
 from streamtu.sources.base import Source
+from streamtu.sources.tiles import ABANDONED
 
 STOPPING_SECONDS = 2.0  # how long a job that ends early waits for its tasks, which stop at their next tile
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from streamtu.engine.pieces import Sums, merge
+from streamtu.core.summary import Sums, merge
 
 FAN_IN = 8
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamtu.engine.runs import USUAL_RUNS, split_points
-from streamtu.errors import InputError, check_choice, use_python_numbers
+from streamtu.core.errors import InputError, check_choice, use_python_numbers
+from streamtu.core.table import Means
+from streamtu.core.units import USUAL_RUNS, split_points
 from streamtu.inference.dependence import Units
 from streamtu.inference.method import Method, Outcome, Question, Request, blocks_for, check_block_options
 from streamtu.inference.nulls import mean_pvalue, shortfall, spectral_pvalue
-from streamtu.inference.table import Means
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from streamtu.engine.runs import USUAL_RUNS, nested_points, split_points
+from streamtu.core.table import Table
+from streamtu.core.units import USUAL_RUNS, nested_points, split_points
 from streamtu.inference.laws import Spectral, sided, student_pvalue
-from streamtu.inference.table import Table
 
 FEWEST_RUNS = 16
 # A sample wanders if AR(1) runs with its lag-one correlation would be worth fewer independent ones than this. Between

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from streamtu.core.table import Table, centred_variance
 from streamtu.inference.nulls import shortfall
-from streamtu.inference.table import Table, centred_variance
 
 CONFIDENCE = 0.95
 

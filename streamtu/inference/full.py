@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from streamtu.errors import InputError, check_choice, check_count, use_python_numbers
+from streamtu.core.errors import InputError, check_choice, check_count, use_python_numbers
 from streamtu.inference import nulls
 from streamtu.inference.dependence import Units
 from streamtu.inference.method import Method, Outcome, Question, Request

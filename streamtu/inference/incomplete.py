@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamtu.errors import check_count, use_python_numbers
+from streamtu.core.errors import check_count, use_python_numbers
 from streamtu.inference.dependence import Units
 from streamtu.inference.method import Method, Outcome, Question, Request
 from streamtu.inference.nulls import mean_pvalue

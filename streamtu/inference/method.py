@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamtu.engine.runs import harmonic_mean
-from streamtu.errors import InputError, check_between, check_count
+from streamtu.core.errors import InputError, check_between, check_count
+from streamtu.core.table import Table
+from streamtu.core.units import harmonic_mean
 from streamtu.inference.dependence import Units
-from streamtu.inference.table import Table
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
+from streamtu.core.table import Table, centred_variance
 from streamtu.inference.laws import Spectral, student_pvalue
-from streamtu.inference.table import Table, centred_variance
 
 MOST_RESAMPLES = 2_000_000
 

@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamtu.errors import InputError, check_choice, check_count, use_python_numbers
+from streamtu.core.errors import InputError, check_choice, check_count, use_python_numbers
+from streamtu.core.table import Means, Table
 from streamtu.inference import nulls
 from streamtu.inference.dependence import Units
 from streamtu.inference.laws import hermite_pvalue
 from streamtu.inference.method import Method, Outcome, Question, Request, blocks_for, check_block_options
-from streamtu.inference.table import Means, Table
 
 MOST_RESAMPLED_BLOCKS = 1024
 

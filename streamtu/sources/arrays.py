@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import BATCH_BYTES, Column, Source, digest_of, spans
 from streamtu.sources.locations import Location
 

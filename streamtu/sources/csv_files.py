@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Source
 from streamtu.sources.csv_cells import USUAL_MISSING, TextColumn
 from streamtu.sources.csv_layout import Layout, find_layout

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.csv_cells import MISSING, NUMBER_LIKE
 from streamtu.sources.sample import Sample
 from streamtu.sources.times import TIME_PATTERN

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.csv_layout import Layout
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from dask.local import get_sync
 from dask.optimization import cull
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource, array_columns, as_batch, batch_dtype
 from streamtu.sources.base import Source, digest_of
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Source
 from streamtu.sources.categories import codes_of
 from streamtu.sources.matching import listed

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource, FileSource, maps_whole_file
 from streamtu.sources.base import Source
 from streamtu.sources.locations import Location

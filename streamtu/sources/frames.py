@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource
 from streamtu.sources.base import Column, Source, spans
 from streamtu.sources.tables import HEAD_ROWS, Table, describe, unreadable

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import Source, spans
 from streamtu.sources.formats import format_of
 from streamtu.sources.locations import Location

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Kind, digest_of
 from streamtu.sources.locations import Location
 from streamtu.sources.zarr_arrays import COMMITTED_ROWS, ZarrSource

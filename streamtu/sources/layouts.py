@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Source
 from streamtu.sources.matching import Choice, choose, key_of, listed
 from streamtu.sources.opening import Names, open_choices

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 
 
 def without_credentials(text: str) -> str:

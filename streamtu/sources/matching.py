@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Kind, Source
+from streamtu.sources.grouped import Grouped
 from streamtu.sources.parts import Part
 
 LEAST_IDENTIFIER_ROWS = 10  # fewer rows rise, or never repeat, by chance
@@ -53,6 +54,7 @@ class Choice:
 
     source: Source
     positions: list[int]
+    key: int | None = None  # the position of the column that group= names, which is not among them
     named: bool = False  # the user chose these, so all stay
     splitters: dict[str, str] = field(default_factory=dict)  # why each where= column should go, by its key
     left_out: dict[str | int, str] = field(default_factory=dict)
@@ -70,6 +72,14 @@ class Choice:
     def narrow(self, names: Sequence[str | int]) -> None:
         self.positions = [self.positions[p] for p in find_columns(self.columns(), names, self.source.name)]
         self.named = True
+
+    def take_key(self, group: str | int) -> None:
+        """Set the column that names the groups apart from those that are tested."""
+        (self.key,) = find_columns(self.source.columns, [group], self.source.name)
+        column = self.source.columns[self.key]
+        if column.problem:
+            raise InputError(f"column {column.name!r} of {self.source.name} {column.problem}")
+        self.positions = [position for position in self.positions if position != self.key]
 
     def leave_out(self, reasons: dict[str, str]) -> None:
         """Drop the columns whose keys are in `reasons`."""
@@ -98,11 +108,13 @@ class Choice:
             find_columns(self.columns(), self.names(), self.source.name)  # refuses names that repeat
 
     def finish(self, columns: Sequence[Column]) -> Source:
-        part = Part(self.source, positions=self.positions)
+        keys = [] if self.key is None else [self.key]
+        columns = [*columns, *(self.source.columns[key] for key in keys)]
+        part = Part(self.source, positions=self.positions + keys)
         part.columns = tuple(Column(column.name, column.kind) for column in columns)
         part.left_out += tuple((str(name), reason) for name, reason in self.left_out.items())
         part.notes += tuple(self.notes)
-        return part
+        return Grouped(part) if keys else part
 
 
 def _identifiers(source: Source, positions: list[int]) -> dict[str, str]:

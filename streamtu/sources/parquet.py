@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import BATCH_BYTES, Column, Source, digest_of
 from streamtu.sources.locations import Location, stamp_of
 from streamtu.sources.matching import listed

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
 from typing import Any, Literal
 
-from streamtu.errors import InputError, check_choice, check_count
+from streamtu.core.errors import InputError, check_choice, check_count
 from streamtu.sources.locations import Location
 
 TEXT_OPTIONS = ("separator", "decimal", "thousands", "encoding", "header", "skip_rows", "missing", "categories")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource, FileSource
 from streamtu.sources.base import Column, Source, digest_of
 

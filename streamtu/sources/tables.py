@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.base import BATCH_BYTES, MOST_LABELS, Column, Source
 from streamtu.sources.categories import codes_of
 from streamtu.sources.times import A_TIMESTAMP, NOT_ISO, looks_like_times, seconds_of

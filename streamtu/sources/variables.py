@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource
 from streamtu.sources.base import Column, Source, digest_of, spans
 from streamtu.sources.frames import to_arrow

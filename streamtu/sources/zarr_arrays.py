@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource, array_columns, as_batch, batch_dtype
 from streamtu.sources.base import BATCH_BYTES, Source, digest_of, spans
 from streamtu.sources.locations import Location

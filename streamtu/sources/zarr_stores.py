@@ -12,7 +12,7 @@ from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore, MemoryStore
 
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
 from streamtu.sources.locations import Location, stamp_of
 
 READS_IN_FLIGHT = 32

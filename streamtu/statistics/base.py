@@ -6,15 +6,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streamtu.engine.pieces import Piece, Scheme, Sums, tile_rows, tiles
-from streamtu.engine.pilot import Pilot
-from streamtu.engine.runs import Runs
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
+from streamtu.core.scheme import Piece, Scheme, tile_rows
+from streamtu.core.summary import Sums
+from streamtu.core.table import Table
+from streamtu.core.units import Runs
 from streamtu.inference.effect import EffectScale
 from streamtu.inference.method import Request
-from streamtu.inference.table import Table
+from streamtu.sketch.encoding import Encoding, Unchanged
+from streamtu.sketch.pilot import Pilot
 from streamtu.sources.base import Source
-from streamtu.statistics.encoding import Encoding, Unchanged
+from streamtu.sources.tiles import tiles
 
 Rows = tuple[np.ndarray, ...]  # some encoded rows of each sample
 MOST_EXACT_BLOCKS = 1024

@@ -7,18 +7,19 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamtu.engine.pieces import Patch, Piece, Scheme, Sums
-from streamtu.engine.pilot import Pilot
-from streamtu.engine.runs import Cutter
-from streamtu.errors import InputError, check_between, use_python_numbers
+from streamtu.core.errors import InputError, check_between, use_python_numbers
+from streamtu.core.independence_tables import ContingencyTable
+from streamtu.core.scheme import Piece, Scheme
+from streamtu.core.summary import Patch, Sums
+from streamtu.core.units import Cutter
 from streamtu.inference.effect import EffectScale
-from streamtu.inference.independence_tables import ContingencyTable
 from streamtu.inference.method import Request
 from streamtu.numerics.pairs import Kernel
+from streamtu.sketch import kernels
+from streamtu.sketch.encoding import Unchanged, refuse_categories
+from streamtu.sketch.pilot import Pilot
 from streamtu.sources.base import Source
-from streamtu.statistics import kernels
 from streamtu.statistics.base import Model, Rows, Statistic, table_runs, tile_bytes
-from streamtu.statistics.encoding import Unchanged, refuse_categories
 from streamtu.statistics.products import ByProducts, product_scheme, product_work
 
 _ADVICE = "an angle must be a finite number, so leave such rows or columns out"

@@ -8,18 +8,19 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamtu.engine.pieces import Patch, Piece, Scheme, Sums
-from streamtu.engine.pilot import Pilot
-from streamtu.engine.runs import USUAL_RUNS, Cutter, Runs
-from streamtu.errors import InputError, check_between, check_choice, check_count, use_python_numbers
+from streamtu.core.errors import InputError, check_between, check_choice, check_count, use_python_numbers
+from streamtu.core.scheme import Piece, Scheme
+from streamtu.core.subset_table import SubsetTable
+from streamtu.core.summary import Patch, Sums
+from streamtu.core.table import Means
+from streamtu.core.units import USUAL_RUNS, Cutter, Runs
 from streamtu.inference.effect import EffectScale
 from streamtu.inference.method import Request
-from streamtu.inference.subset_table import SubsetTable
-from streamtu.inference.table import Means
+from streamtu.sketch.encoding import Unchanged
+from streamtu.sketch.pilot import Pilot
 from streamtu.sources.base import Source
 from streamtu.statistics.base import Model, Rows, Statistic, tile_bytes
 from streamtu.statistics.draws import batch_size, draw_subsets, whole_runs
-from streamtu.statistics.encoding import Unchanged
 from streamtu.statistics.user_functions import call_checked
 
 EXACT_SUBSETS = 2e8  # about a second, for a simple h

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from streamtu.errors import use_python_numbers
+from streamtu.core.errors import use_python_numbers
+from streamtu.sketch.kernels import check_options
 from streamtu.statistics.independence import MOST_FEATURES, IndependenceStatistic
-from streamtu.statistics.kernels import check_options
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamtu.engine.pieces import Patch, Piece, Scheme, Sums, tile_rows
-from streamtu.engine.runs import Runs, nested_points
+from streamtu.core.scheme import Piece, Scheme, tile_rows
+from streamtu.core.summary import Patch, Sums
+from streamtu.core.table import Means
+from streamtu.core.units import Runs, nested_points
 from streamtu.inference.method import Request
-from streamtu.inference.table import Means
+from streamtu.sketch.kernels import widest
 from streamtu.sources.base import Source
 from streamtu.statistics.base import Model, Rows, tile_bytes
-from streamtu.statistics.kernels import widest
 
 RUN_CELLS = 2**22  # a subset's rows must be in memory together, so a larger block is drawn from a run at a time
 GROUPS = 1024

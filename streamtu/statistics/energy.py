@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from streamtu.errors import use_python_numbers
-from streamtu.statistics.kernels import check_options
+from streamtu.core.errors import use_python_numbers
+from streamtu.sketch.kernels import check_options
 from streamtu.statistics.two_sample import TwoSampleStatistic
 
 

@@ -7,18 +7,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streamtu.engine.pieces import Patch, Piece, Scheme, Sums
-from streamtu.engine.pilot import Pilot
-from streamtu.engine.runs import Cutter
+from streamtu.core.independence_tables import CrossTable, unbiased_hsic
+from streamtu.core.scheme import Piece, Scheme
+from streamtu.core.summary import Patch, Sums
+from streamtu.core.units import Cutter
 from streamtu.inference.effect import EffectScale
-from streamtu.inference.independence_tables import CrossTable, unbiased_hsic
 from streamtu.inference.method import Request
 from streamtu.numerics.pairs import squared_distances
 from streamtu.numerics.waves import FeatureMap, Waves
+from streamtu.sketch import kernels
+from streamtu.sketch.kernels import Geometry
+from streamtu.sketch.pilot import Pilot
 from streamtu.sources.base import Source
-from streamtu.statistics import kernels
 from streamtu.statistics.base import Model, Rows, Statistic, table_runs, tile_bytes
-from streamtu.statistics.kernels import Geometry
 from streamtu.statistics.products import ByProducts, product_scheme, product_work
 
 MOST_RUNGS = 4  # the product of two ladders already has a great many scales

@@ -7,21 +7,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streamtu.engine.pieces import Patch, Piece, Scheme, Sums, stripe_rows
-from streamtu.engine.pilot import Pilot
-from streamtu.engine.runs import Cutter
-from streamtu.errors import InputError, use_python_numbers
+from streamtu.core.errors import InputError, use_python_numbers
+from streamtu.core.scheme import Piece, Scheme, stripe_rows
+from streamtu.core.summary import Patch, Sums
+from streamtu.core.table import Embeddings, Pairs
+from streamtu.core.units import Cutter
 from streamtu.inference.effect import EffectScale
 from streamtu.inference.method import Request
-from streamtu.inference.table import Embeddings, Pairs
 from streamtu.numerics.pairs import Kernel, squared_distances
 from streamtu.numerics.waves import FeatureMap, Waves
+from streamtu.sketch import kernels
+from streamtu.sketch.encoding import RAW_LIMIT, Unchanged, fit_linear
+from streamtu.sketch.kernels import Geometry
+from streamtu.sketch.pilot import Pilot
 from streamtu.sources.base import Source
-from streamtu.statistics import kernels
 from streamtu.statistics.base import Model, Rows, Statistic, table_runs, tile_bytes
-from streamtu.statistics.encoding import RAW_LIMIT, Unchanged, fit_linear
 from streamtu.statistics.independence import short_spans
-from streamtu.statistics.kernels import Geometry
 from streamtu.statistics.user_functions import call_checked
 
 _ADVICE = "a density's score is defined for finite numbers only, so leave such rows or columns out"

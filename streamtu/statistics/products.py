@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.engine.pieces import Patch, Piece, Scheme, Sums, stripe_rows
-from streamtu.engine.runs import Cutter, Runs
-from streamtu.inference.independence_tables import ProductTable, circular_delta, unbiased_hsic
+from streamtu.core.independence_tables import ProductTable, circular_delta, unbiased_hsic
+from streamtu.core.scheme import Piece, Scheme, stripe_rows
+from streamtu.core.summary import Patch, Sums
+from streamtu.core.units import Cutter, Runs
 from streamtu.numerics.pairs import Kernel, ProductSums
 from streamtu.sources.base import Source
 from streamtu.statistics.base import Model, Rows, tile_bytes

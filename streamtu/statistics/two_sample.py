@@ -6,18 +6,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from streamtu.engine.pieces import Patch, Piece, Scheme, Sums, stripe_rows
-from streamtu.engine.pilot import Pilot
-from streamtu.engine.runs import Cutter
+from streamtu.core.scheme import Piece, Scheme, stripe_rows
+from streamtu.core.summary import Patch, Sums
+from streamtu.core.two_sample_tables import FeatureTable, KernelTable
+from streamtu.core.units import Cutter
 from streamtu.inference.effect import EffectScale
 from streamtu.inference.method import Request
-from streamtu.inference.two_sample_tables import FeatureTable, KernelTable
 from streamtu.numerics.pairs import KernelSums
 from streamtu.numerics.waves import FeatureMap, WaveSums
+from streamtu.sketch import kernels
+from streamtu.sketch.kernels import Geometry
+from streamtu.sketch.pilot import Pilot
 from streamtu.sources.base import Source
-from streamtu.statistics import kernels
 from streamtu.statistics.base import Model, Rows, Statistic, table_runs, tile_bytes
-from streamtu.statistics.kernels import Geometry
 
 
 class TwoSampleStatistic(Statistic):

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.engine.pieces import stop_if_abandoned
-from streamtu.errors import InputError
+from streamtu.core.errors import InputError
+from streamtu.sources.tiles import stop_if_abandoned
 
 
 def call_checked(

@@ -11,9 +11,10 @@ import zarr
 from filelock import FileLock
 
 import streamtu as tu
+from streamtu.core.scheme import Scheme
+from streamtu.core.summary import Patch
+from streamtu.core.units import Runs
 from streamtu.engine.graph import reduce
-from streamtu.engine.pieces import Patch, Scheme
-from streamtu.engine.runs import Runs
 from streamtu.sources.arrays import ArraySource
 from tests.engine.helpers import ROWS, numbered_store
 

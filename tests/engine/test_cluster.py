@@ -95,7 +95,7 @@ def test_an_address_and_the_active_client(client, tmp_path, capsys):
 
 
 def test_ingest(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(import_module("streamtu.sources.ingest"), "CHUNK_BYTES", 1024)
+    monkeypatch.setattr(import_module("streamtu.analyses.ingest"), "CHUNK_BYTES", 1024)
     table = {"v": X[:3000, 0].tolist(), "town": ["a", None, "b"] * 1000}
     pq.write_table(pa.table(table), tmp_path / "t.parquet", row_group_size=100)
     for _ in range(2):

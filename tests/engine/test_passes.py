@@ -9,12 +9,14 @@ from hypothesis import strategies as st
 
 import streamtu as tu
 from pipelines.cluster.servers import wait_until
+from streamtu.core.scheme import Scheme
+from streamtu.core.summary import Patch
+from streamtu.core.units import Runs
 from streamtu.engine import progress
 from streamtu.engine.graph import reduce
-from streamtu.engine.pieces import Patch, Scheme, tiles
-from streamtu.engine.runs import Runs
 from streamtu.engine.tree import Node, Tree
 from streamtu.sources.arrays import ArraySource
+from streamtu.sources.tiles import tiles
 
 SOURCES = [ArraySource(np.zeros((1000, 1)), "X")]
 SCHEME = Scheme("features", Runs((1000,), 2, 2), "each", 1e-3, 0, 0)  # 30 pieces

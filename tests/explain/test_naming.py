@@ -7,7 +7,7 @@ from scipy.stats import binom
 import streamtu as tu
 from pipelines.studies import simulate
 from pipelines.studies.explanation import names, shifted
-from streamtu.explain.columns import holm
+from streamtu.analyses.explain.columns import holm
 
 
 def explain(*data, statistic=None, **options):

@@ -13,9 +13,9 @@ import zarr
 from filelock import FileLock
 
 import streamtu as tu
+from streamtu.analyses.monitor import following, outputs, storage
 from streamtu.cli import monitor as command
 from streamtu.cli.main import main
-from streamtu.monitor import following, outputs, storage
 
 ROWS = np.random.default_rng(0).normal(10, 1, size=(12_000, 3))
 ROWS[4000:6000, 1] += 2
@@ -243,4 +243,4 @@ def test_a_run_with_nothing_new_loads_nothing_for_fitting_or_plotting(run):
     run()
     code = f"import sys; from streamtu.cli.main import main; main({START}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"streamtu.monitor.fitting", "matplotlib", "pyarrow"} & set(modules)
+    assert not {"streamtu.analyses.monitor.fitting", "matplotlib", "pyarrow"} & set(modules)

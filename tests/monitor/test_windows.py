@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streamtu.monitor.thresholds import Noise
-from streamtu.monitor.windows import LENGTHS, STRIDES, History, slide
+from streamtu.analyses.monitor.thresholds import Noise
+from streamtu.analyses.monitor.windows import LENGTHS, STRIDES, History, slide
 
 
 def test_each_window_is_measured_as_defined_and_only_when_due():

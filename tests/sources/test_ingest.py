@@ -15,7 +15,7 @@ from streamtu.cli.ingest import ingest as ingest_command
 from streamtu.cli.reading import parse_columns, parse_rows, parse_where
 from tests.sources.helpers import cells_of, opened, table_of, values_of
 
-ingesting = importlib.import_module("streamtu.sources.ingest")
+ingesting = importlib.import_module("streamtu.analyses.ingest")
 FIRST = {"v": [1.5, None], "town": ["a", "é"], "when": ["1970-01-02", "1970-01-03"], "late": [None, None]}
 SECOND = {"Town": ["c"], "late": ["x"], "when": ["1970-01-04"], "V": [3]}
 BOTH = {"v": [1.5, None, 3], "town": ["a", "é", "c"], "late": [None, None, "x"]}

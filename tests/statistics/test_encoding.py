@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from streamtu.numerics.waves import FeatureMap, WaveSums
+from streamtu.sketch.encoding import Encoding, Lookup
 from streamtu.sources.arrays import ArraySource
-from streamtu.statistics.encoding import Encoding, Lookup
 
 
 def test_a_number_is_scaled_and_bent_as_documented():

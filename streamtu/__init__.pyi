@@ -1,0 +1,24 @@
+# The public names. Type checkers read them here, and lazy_loader does at run time.
+from .analyses.ingest import ingest as ingest
+from .analyses.monitor.api import Monitor as Monitor
+from .analyses.results import ColumnChange as ColumnChange
+from .analyses.results import PairChange as PairChange
+from .analyses.results import Plan as Plan
+from .analyses.results import Result as Result
+from .analyses.u_test import plan as plan
+from .analyses.u_test import u_statistic as u_statistic
+from .analyses.u_test import u_test as u_test
+from .core.errors import InputError as InputError
+from .engine.options import Engine as Engine
+from .inference.block import Block as Block
+from .inference.full import Full as Full
+from .inference.incomplete import Incomplete as Incomplete
+from .inference.two_stage import TwoStage as TwoStage
+from .sources.sample import Sample as Sample
+from .statistics.circular import CircularAssociation as CircularAssociation
+from .statistics.custom import CustomStatistic as CustomStatistic
+from .statistics.distance_covariance import DistanceCovariance as DistanceCovariance
+from .statistics.energy import Energy as Energy
+from .statistics.hsic import HSIC as HSIC
+from .statistics.ksd import KSD as KSD
+from .statistics.mmd import MMD as MMD

@@ -1,0 +1,1 @@
+"""The calls that users make. Each wires the layers below, and returns plain records."""

@@ -1,0 +1,56 @@
+"""What a result keeps for its report, besides its fields. It is small, and the slow work waits for the report."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamtu.core.table import Table
+
+MOST_PICTURES = 12
+
+
+class Histogram(NamedTuple):
+    edges: np.ndarray
+    shares: np.ndarray  # (sample, bar)
+
+
+class Bars(NamedTuple):
+    texts: tuple[str, ...]
+    shares: np.ndarray  # (sample, text)
+    others: int  # categories that are not shown
+
+
+class Scatter(NamedTuple):
+    points: tuple[np.ndarray, ...]  # some rows of each sample, in two columns
+
+
+Picture = Histogram | Bars | Scatter | None
+
+
+class KeptTable(Table):
+    """A table's terms, without the far larger sums that gave them."""
+
+    def __init__(self, table: Table) -> None:
+        self.counts, self.order, self.spaced, self.inflation = table.sizes, table.order, table.spaced, table.inflation
+        self._kept, self._diagonal, self._rest = table.terms, table.expected_diagonal(), table.next_variance()
+
+    def row_estimate(self) -> float:
+        return self.run_estimate()
+
+    def _terms(self) -> np.ndarray:
+        return self._kept
+
+    def expected_diagonal(self) -> np.ndarray | None:
+        return self._diagonal
+
+    def next_variance(self) -> float:
+        return self._rest
+
+
+class Exhibits(NamedTuple):
+    table: KeptTable
+    null_value: float
+    doubted: bool  # the order of the rows made the test stricter than the table's null law
+    explainable: bool
+    script: str  # Python that repeats the run
+    pictures: tuple[Picture, ...] = ()  # of the first changed columns, or pairs

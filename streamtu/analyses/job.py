@@ -1,0 +1,172 @@
+"""A statistic, its opened sources and the scheme that joins them: all that is known before a row is summarised."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamtu.analyses.results import Input, Plan
+from streamtu.core.errors import InputError, check_count
+from streamtu.core.scheme import Piece, Scheme
+from streamtu.core.table import Table
+from streamtu.engine.graph import admit, check_work, reduce
+from streamtu.engine.memory import Footprint, footprint, read_bytes
+from streamtu.engine.options import Engine
+from streamtu.engine.pieces import cut
+from streamtu.inference.method import Request
+from streamtu.sketch.pilot import Pilot, take_pilots
+from streamtu.sources.arrays import ArraySource, Shuffled
+from streamtu.sources.base import Source
+from streamtu.sources.opening import open_samples
+from streamtu.statistics.base import Model, Statistic
+from streamtu.statistics.draws import ByDraws, draws_scheme
+
+SMALL_CELLS = 2**22  # a sample up to this size is read once and kept, which spares the pilot a second reading
+MOST_SHUFFLED_CELLS = 2**28
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    """The rows as a table, and what it took to make it."""
+
+    sources: list[Source]  # as the tasks read them: loaded or shuffled, where they were
+    pilots: list[Pilot]
+    model: Model
+    table: Table
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    statistic: Statistic
+    sources: list[Source]
+    request: Request
+    scheme: Scheme
+    shuffle: bool
+    seed: int
+
+    def rng(self, purpose: int) -> np.random.Generator:
+        """A stream of its own for each use, so that no use changes another's numbers."""
+        return np.random.default_rng([self.seed, purpose])
+
+    def is_loaded(self, sample: int) -> bool:
+        """Whether a sample is read whole at the start: if it is small, or to shuffle it where dealing cannot."""
+        if self.shuffle:
+            return self.scheme.runs.deal[sample] is None
+        return _cells(self.sources[sample]) <= SMALL_CELLS and not self.sources[sample].in_memory
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(
+            Input(
+                source.name,
+                source.rows,
+                tuple(column.name for column in source.columns),
+                tuple(column.name for column in source.columns if column.kind == "category"),
+                source.left_out,
+                source.notes,
+            )
+            for source in self.sources
+        )
+
+    def plan(self, engine: Engine) -> Plan:
+        """What `reduce` would do. A job that it would refuse is refused here too."""
+        (pieces, needs), runs = self._weigh(), self.scheme.runs
+        workers, peak = admit(needs, len(pieces), engine)
+        row_bytes = [len(source.columns) * source.dtype.itemsize for source in self.sources]
+        read = sum(read_bytes(piece, row_bytes) for piece in pieces)
+        return Plan(self.scheme.route, runs.blocks, runs.count, len(pieces), workers, read, peak, self.inputs)
+
+    def _weigh(self) -> tuple[list[Piece], Footprint]:
+        check_work(self.scheme)
+        pieces, loaded = cut(self.sources, self.scheme), [self.is_loaded(i) for i in range(len(self.sources))]
+        return pieces, footprint(self.sources, self.scheme, pieces, loaded)
+
+    def reduce(self, engine: Engine) -> Reduced:
+        """Fit the statistic to the pilot, and summarise every row."""
+        pieces, needs = self._weigh()
+        admit(needs, len(pieces), engine)
+        sources = [self._load(i) if self.is_loaded(i) else source for i, source in enumerate(self.sources)]
+        pilots = take_pilots(sources)
+        model = self.statistic.fit(pilots, self.scheme, self.rng(0))
+        route = ByDraws(model, self.statistic.order, self.request.draws, self.seed) if self.request.draws else model
+        settings = None if engine.checkpoint is None else (self.seed, self._probe(model, pilots))
+        sums = reduce(route.summarise, sources, self.scheme, engine, needs=needs, name="test", settings=settings)
+        if not all(np.isfinite(patch.values).all() for patch in sums.values()):
+            raise InputError("the statistic's sums overflowed: rescale the data, or the function that gives them")
+        return Reduced(sources, pilots, model, route.finish({name: patch.values for name, patch in sums.items()}))
+
+    def _probe(self, model: Model, pilots: list[Pilot]) -> np.ndarray:
+        """Some values of h. They show a change in what a user's function imports or loads, which its code does not."""
+        rows = np.arange(min(256, *(len(pilot.values) for pilot in pilots)))
+        encoded = [encoding.pilot(pilot) for encoding, pilot in zip(model.encodings, pilots, strict=True)]
+        places = (np.roll(rows, shift) for shift in range(self.statistic.order))
+        return model.h(*(tuple(each[place] for each in encoded) for place in places))
+
+    def _load(self, sample: int) -> Source:
+        source = self.sources[sample]
+        if self.shuffle:
+            return Shuffled(source, (self.seed, 1 if self.statistic.aligned else 1 + sample))
+        return ArraySource(source.read(0, source.rows), source.name, source.columns)
+
+
+@contextmanager
+def open_sources(data: Any, statistic: Statistic, columns: Sequence[str | int] | None) -> Iterator[list[Source]]:
+    """Open the samples, and check that the statistic can take them."""
+    if not isinstance(statistic, Statistic):
+        raise InputError(f"statistic must be an instance such as streamtu.MMD(), not {statistic!r}")
+    name, samples = type(statistic).__name__, data if isinstance(data, tuple) else (data,)
+    if len(samples) not in statistic.sample_counts:
+        wanted = " or ".join(("one sample", "a tuple of two samples, (x, y)")[n - 1] for n in statistic.sample_counts)
+        raise InputError(f"{name} takes {wanted}, but was given {len(samples)}")
+    with open_samples(samples, columns=columns, matched=statistic.compares) as sources:
+        first, last = sources[0], sources[-1]
+        if statistic.aligned and first.rows != last.rows:
+            raise InputError(
+                f"{name} takes the samples' rows in pairs, "
+                f"but {first.name} has {first.rows:,} rows and {last.name} has {last.rows:,}"
+            )
+        statistic.check(sources)
+        yield sources
+
+
+def make_job(statistic: Statistic, sources: list[Source], request: Request, *, shuffle: bool, rng: Any) -> Job:
+    shortest, each = min(sources, key=lambda source: source.rows), max(2, statistic.order)
+    if shortest.rows < each * request.blocks:
+        blocks = f" for {request.blocks:,} blocks of {each}" if request.blocks > 1 else ""
+        raise InputError(
+            f"{shortest.name} has too few rows: {shortest.rows:,}, where {each * request.blocks:,} are needed{blocks}"
+        )
+    scheme = draws_scheme(sources, request, statistic.order) if request.draws else statistic.scheme(sources, request)
+    seed = seed_of(rng)
+    if shuffle:
+        scheme = replace(scheme, runs=replace(scheme.runs, deal=_deal(statistic, sources, scheme, seed)))
+    return Job(statistic, sources, request, scheme, shuffle, seed)
+
+
+def _deal(statistic: Statistic, sources: list[Source], scheme: Scheme, seed: int) -> tuple[int | None, ...]:
+    """A seed for each sample that is dealt to runs as it streams past. The others are shuffled in memory."""
+    seeds: list[int | None] = []
+    for sample, source in enumerate(sources):
+        cells = sum(map(_cells, sources)) if statistic.aligned else _cells(source)
+        dealt = scheme.route == "features" and cells > SMALL_CELLS and source.rows >= 64 * scheme.runs.count
+        if not dealt and cells > MOST_SHUFFLED_CELLS:
+            raise InputError(
+                f"on the {scheme.route} route, shuffle=True holds the rows in memory, and takes at most "
+                f"{MOST_SHUFFLED_CELLS:,} values, not {cells:,}: use the features route, or shuffle the data as stored"
+            )
+        stream = np.random.default_rng([seed, 1 if statistic.aligned else 1 + sample])
+        seeds.append(int(stream.integers(2**62)) if dealt else None)
+    return tuple(seeds)
+
+
+def _cells(source: Source) -> int:
+    return source.rows * len(source.columns)
+
+
+def seed_of(rng: Any) -> int:
+    if rng is None or isinstance(rng, np.random.Generator):
+        return int(np.random.default_rng(rng).integers(2**53))
+    check_count("rng, if not a Generator or None,", rng, 0)
+    return int(rng)

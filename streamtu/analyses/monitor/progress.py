@@ -1,0 +1,42 @@
+"""What `streamtu monitor` remembers between runs, besides the monitor itself."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from streamtu.analyses.monitor.detector import Event
+from streamtu.analyses.monitor.settings import Settings
+from streamtu.core.errors import InputError
+from streamtu.sources.growing import Growth
+
+INPUTS = ("reference", "reference_rows", "columns")
+
+
+@dataclass(frozen=True)
+class Progress:
+    settings: Settings
+    inputs: dict[str, Any]  # each of INPUTS, as the first run gave it
+    stream_columns: tuple[str | int, ...]
+    growth: Growth
+    learning: tuple[int, int] | None = None  # the rows of the stream that will be the reference, once they exist
+    digest: str = ""  # of the last rows read
+    unreported: tuple[Event, ...] = ()  # saved, but perhaps never printed
+    unlogged: str = ""  # their lines, which belong in the log
+    log_bytes: int = 0  # where those lines start
+
+    def check(self, options: dict[str, Any], folder: object) -> None:
+        """Refuse options that differ from those of the first run. One that is left out stays as it was."""
+        stored = self.settings.as_options() | self.inputs
+        for name, value in options.items():
+            if value != stored.get(name):
+                flag = f"--{name.replace('_', '-')}"
+                was = f"without {flag}" if stored.get(name) is None else f"with {flag} {_shown(name, stored[name])}"
+                raise InputError(
+                    f"the monitor in {folder} was started {was}, and this run gives {_shown(name, value)}: "
+                    "leave that option out, or start another monitor with another --state"
+                )
+
+
+def _shown(name: str, value: Any) -> str:
+    if name == "reference_rows":
+        return ":".join("" if end is None else str(end) for end in value)
+    return ",".join(value) if name == "columns" else str(value)

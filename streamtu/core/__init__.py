@@ -1,0 +1,1 @@
+"""Units, summaries, tables, errors and records: what every other layer stands on."""

@@ -1,0 +1,48 @@
+"""What the records that users get have in common. The package binds each to the module that presents it."""
+
+import math
+from dataclasses import fields, is_dataclass
+from importlib import import_module
+from os import PathLike
+from typing import Any
+
+PRESENTERS: dict[str, str] = {}  # from a record's class name to a module's name; see streamtu/__init__.py
+
+
+class Record:
+    """Plain fields, which print through their presenter's `text(record)`."""
+
+    @property
+    def _presenter(self) -> Any:
+        return import_module(PRESENTERS[type(self).__name__])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, in the types of strict JSON."""
+        return plain(self)
+
+    def __repr__(self) -> str:
+        return self._presenter.text(self)
+
+
+class Reportable(Record):
+    """A record whose presenter also has `html(record)`, for a notebook, and `write_report(record, path)`."""
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        """Write one HTML page that works offline. It needs `pip install 'streamtu[report]'`."""
+        self._presenter.write_report(self, path)
+
+    def _repr_html_(self) -> str:
+        return self._presenter.html(self)
+
+
+def plain(value: Any) -> Any:
+    """A value in the types of strict JSON, with None for a number that is not finite."""
+    if is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in fields(value) if field.name[0] != "_"}
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):  # NumPy's arrays and numbers
+        return plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

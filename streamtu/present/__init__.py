@@ -1,0 +1,1 @@
+"""Sentences, pages and plots."""

@@ -1,0 +1,35 @@
+"""A result as a notebook shows it. This needs no extra package, and takes the notebook's own colours."""
+
+from html import escape
+
+from streamtu.analyses.results import Result
+from streamtu.core.text import printable
+from streamtu.present.result import SHOWN_CHANGES, changes_of, computation_facts, effect_text
+
+_CELL = 'style="text-align:left;vertical-align:top;white-space:pre-wrap;overflow-wrap:anywhere"'
+_COLOURS = {"rejected": "#b3261e", "not rejected": "#1f66b3", "inconclusive": "#d9730d"}
+
+
+def result_html(result: Result) -> str:
+    changes = changes_of(result)
+    rows = [_row("Effect", [effect_text(result)])]
+    if result.explanation:
+        more = f" These are the first {SHOWN_CHANGES}." * (len(changes) > SHOWN_CHANGES)
+        rows.append(_row("Columns", [result.explanation + more]))
+        rows += [_row(change.title, [change.summary], "td") for change in changes[:SHOWN_CHANGES]]
+    rows += [_row(label, lines) for label, lines in computation_facts(result)]
+    reason = f"<p>{_text(result.reason)}</p>" if result.reason else ""
+    # Both classes keep MathJax from reading a name such as $x_1$ as a formula.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore" '
+        f'style="border-left:4px solid {_COLOURS[result.verdict]};padding-left:12px">'
+        f"<p><strong>{_text(result.summary)}</strong></p>{reason}<table>{''.join(rows)}</table></div>"
+    )
+
+
+def _row(label: str, lines: list[str], tag: str = "th") -> str:
+    return f"<tr><{tag} {_CELL}>{_text(label)}</{tag}><td {_CELL}>{'<br>'.join(map(_text, lines))}</td></tr>"
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))

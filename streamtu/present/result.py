@@ -1,0 +1,72 @@
+"""A test's result in words. Its other forms are imported when they are asked for."""
+
+from os import PathLike
+
+from streamtu.analyses.results import ColumnChange, PairChange, Result
+from streamtu.core.text import counted, figure, printable
+from streamtu.present.inputs import input_facts, labelled
+
+SHOWN_CHANGES = 10
+
+
+def text(result: Result) -> str:
+    lines = [result.summary, *([result.reason] if result.reason else [])]
+    for label, texts in _facts(result):
+        lines += labelled(label, texts)
+    return "\n".join(map(printable, lines))
+
+
+def html(result: Result) -> str:
+    from streamtu.present.notebook import result_html
+
+    return result_html(result)
+
+
+def write_report(result: Result, path: str | PathLike[str]) -> None:
+    from streamtu.present import result_page
+
+    result_page.write_report(result, path)
+
+
+def _facts(result: Result) -> list[tuple[str, list[str]]]:
+    """What follows the summary, as labels and their lines."""
+    changes = changes_of(result)
+    shown, rest = changes[:SHOWN_CHANGES], len(changes) - SHOWN_CHANGES
+    width = max((len(change.title) for change in shown if len(change.title) <= 30), default=0)
+    lines = [result.explanation]
+    lines += [f"  {change.title:<{width}}  {change.summary}" for change in shown]
+    lines += [f"  and {rest:,} more, which --json and column_details list"] * (rest > 0)
+    return [
+        ("Effect", [effect_text(result)]),
+        *([("Columns", lines)] if result.explanation else []),
+        *computation_facts(result),
+    ]
+
+
+def changes_of(result: Result) -> list[ColumnChange | PairChange]:
+    return [*result.column_details, *result.changed_pairs]
+
+
+def effect_text(result: Result) -> str:
+    low, high = (figure(end, 2) for end in result.effect_interval)
+    if result.effect > 0:
+        return f"{result.effect_wording.format(figure(result.effect, 2))} (95% interval {low} to {high})"
+    if result.effect_interval[1] > 0:
+        return f"none measured; at the top of its 95% interval, {result.effect_wording.format(high)}"
+    return "none"
+
+
+def computation_facts(result: Result) -> list[tuple[str, list[str]]]:
+    """The estimate, how it was tested and what was read, as labels and their lines."""
+    statistic, method = (text.partition("(")[0] for text in (result.test, result.method))
+    route = f"{result.features} features" if result.features else result.route
+    test = (
+        f"{statistic} ({route}), {method} statistic {result.statistic:.3g} from "
+        f"{counted(result.blocks, 'block')}, {counted(result.units, 'independent unit')}"
+    )
+    return [
+        ("Estimate", ["{:.3g} (95% interval {:.3g} to {:.3g})".format(result.estimate, *result.interval)]),
+        ("Test", [test]),
+        *(("Note", [note]) for note in result.notes),
+        *input_facts(result.inputs),
+    ]

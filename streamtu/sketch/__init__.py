@@ -1,0 +1,1 @@
+"""From a pilot sample to the features of a row."""

@@ -1,0 +1,39 @@
+"""A source whose rows each belong to a group, such as a user."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from streamtu.sources.base import Source, digest_of
+
+
+class Grouped(Source):
+    """All but the last column of `keyed`. The last is the key of each row's group, which `placed_tiles` hands on."""
+
+    def __init__(self, keyed: Source) -> None:
+        self.keyed, self.key = keyed, keyed.columns[-1]
+        self.name, self.rows, self.columns = keyed.name, keyed.rows, keyed.columns[:-1]
+        self.dtype, self.unit_rows = keyed.dtype, keyed.unit_rows
+        self.in_memory, self.is_table = keyed.in_memory, keyed.is_table
+        self.left_out, self.notes = keyed.left_out, keyed.notes
+
+    def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
+        return (batch[:, :-1] for batch in self.keyed.batches(start, stop))
+
+    def stretches(self, ranges: Sequence[tuple[int, int]]) -> np.ndarray:
+        return self.keyed.stretches(ranges)[:, :-1]
+
+    def align(self, row: int) -> int:
+        return self.keyed.align(row)
+
+    def portable(self, start: int, stop: int) -> Source:
+        return Grouped(self.keyed.portable(start, stop))
+
+    def labels(self, column: int, start: int, stop: int) -> dict[float, str]:
+        return self.keyed.labels(column, start, stop)
+
+    def buffer_bytes(self) -> int:
+        return self.keyed.buffer_bytes()
+
+    def fingerprint(self) -> str:
+        return digest_of(self.keyed.fingerprint(), "grouped")
