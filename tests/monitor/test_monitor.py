@@ -187,7 +187,7 @@ def test_a_damaged_or_later_state_is_refused(monitor, tmp_path):
 
 def test_a_state_in_format_1_still_means_the_same():
     """The file is Monitor(table(0, 2000), MMD(features=24)) after table(1, 100). It must never be made afresh."""
-    monitor = tu.Monitor.load(Path(__file__).with_name("format_1.npz"))
+    monitor = tu.Monitor.load(Path(__file__).parent / "format_1/table.npz")
     assert not monitor.update(table(2, 20_000)).alarm
     assert monitor.update(table(3, 500).assign(x=np.nan)).changed_columns == ["x"]
 

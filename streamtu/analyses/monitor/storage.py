@@ -5,35 +5,17 @@ import json
 import os
 import zipfile
 import zlib
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamtu.analyses.monitor.baseline import Baseline, Limits
-from streamtu.analyses.monitor.detector import Change, Event, State, Timeline
-from streamtu.analyses.monitor.progress import Progress
-from streamtu.analyses.monitor.settings import Settings
-from streamtu.analyses.monitor.windows import History
+from streamtu.analyses.monitor.schema import KINDS
 from streamtu.core.atomic import replace_file
 from streamtu.core.errors import InputError
-from streamtu.inference.effect import EffectScale
-from streamtu.numerics.waves import FeatureMap
-from streamtu.sketch.encoding import Encoding, Lookup
-from streamtu.sources.base import Column
-from streamtu.sources.growing import Growth
-from streamtu.sources.layouts import Layout
 
 FORMAT = 1
-# The names and fields of these are part of the format. One may gain a field only if that has a default.
-_RECORDS: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(Settings, Baseline, Layout, Column, Encoding, Lookup, FeatureMap, EffectScale, Limits),
-        *(State, History, Change, Timeline, Event, Progress, Growth),
-    )
-}
+_TAGS = {kind.record: tag for tag, kind in KINDS.items()}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, NotImplementedError, TypeError, ValueError)
 
 
@@ -74,9 +56,9 @@ def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"array": len(arrays) - 1}
     if isinstance(value, dict):
         return {"dict": {key: _pack(each, arrays) for key, each in value.items()}}
-    if type(value) in _RECORDS.values():
-        names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
-        return {type(value).__name__: {name: _pack(getattr(value, name), arrays) for name in names}}
+    if tag := _TAGS.get(type(value)):
+        attributes = KINDS[tag].attributes
+        return {tag: {name: _pack(getattr(value, attribute), arrays) for name, attribute in attributes.items()}}
     if isinstance(value, list | tuple):
         return [_pack(each, arrays) for each in value]
     return value.item() if isinstance(value, np.generic) else value
@@ -91,4 +73,7 @@ def _unpack(value: Any, arrays: Any) -> Any:
     if kind == "array":
         return arrays[f"arr_{contents}"]
     members = {name: _unpack(each, arrays) for name, each in dict(contents).items()}
-    return members if kind == "dict" else _RECORDS[kind](**members)
+    if kind == "dict":
+        return members
+    record, attributes = KINDS[kind]
+    return record(**{attribute: members[name] for name, attribute in attributes.items()})
