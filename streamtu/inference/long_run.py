@@ -1,0 +1,60 @@
+"""The long-run noise of scalar contrasts: how much a sample's mean of each feature varies by chance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from streamtu.core.summary import Summary
+from streamtu.core.units import USUAL_RUNS, split_points
+from streamtu.inference.stretches import find_stretches
+
+_BATCH = 128  # contrasts at a time, which keeps the candidates' arrays in cache
+
+
+@dataclass(frozen=True, eq=False)
+class LongRunNoise:
+    """Each field has one entry for each contrast."""
+
+    variance: np.ndarray  # of the sample's mean
+    freedom: np.ndarray  # of that estimate
+    correlated: np.ndarray  # whether the units were found to depend on each other
+    effective_units: np.ndarray  # how many independent units would give so steady a mean
+    stretch: np.ndarray  # (contrasts, 2): the units from and up to which a step or burst was set aside, or (0, 0)
+
+
+def fit_noise(summary: Summary) -> LongRunNoise:
+    """Fit the model of `spectra.py` to each feature of two or more consecutive runs of about equal length.
+
+    A rare event's few rows can pass for a burst, which leaves no noise at all. So a caller must not take a mean for
+    steadier than independent rows would make it.
+    """
+    edges = split_points(len(summary), min(len(summary), USUAL_RUNS))
+    summary = summary.merged(edges)
+    means = summary.sums / summary.counts[:, None]
+    means -= means[0]  # a constant is then exactly zero
+    units, contrasts = means.shape
+    at_zero, freedom = np.zeros((2, contrasts))
+    correlated = np.zeros(contrasts, bool)
+    stretch = np.zeros((contrasts, 2), np.intp)
+    for start in range(0, contrasts, _BATCH):
+        batch = slice(start, start + _BATCH)
+        found = find_stretches(means[:, batch], float(summary.counts.sum()))
+        at_zero[batch] = np.where(found.set_aside, found.rest.at_zero, found.whole.at_zero)
+        freedom[batch] = np.where(found.set_aside, found.rest.freedom, found.whole.freedom)
+        correlated[batch] = np.where(found.set_aside, found.rest.correlated, found.whole.correlated)
+        stretch[batch] = edges[found.bounds] * found.set_aside[:, None]
+    variance = at_zero / units
+    effective_units = np.divide(means.var(0, ddof=1), variance, out=np.full(contrasts, np.inf), where=variance > 0)
+    return LongRunNoise(variance, freedom, correlated, np.minimum(effective_units, units), stretch)
+
+
+def difference_pvalues(difference: np.ndarray, first: LongRunNoise, second: LongRunNoise) -> np.ndarray:
+    """Two-sided p-values for the differences between two samples' means, by Welch's (1947) test."""
+    variance = first.variance + second.variance
+    varies = variance > 0
+    variance = np.where(varies, variance, 1)
+    share = first.variance / variance
+    freedom = 1 / (share**2 / first.freedom + (1 - share) ** 2 / second.freedom)
+    pvalues = 2 * stdtr(freedom, -np.abs(difference) / np.sqrt(variance))
+    return np.where(varies, pvalues, difference == 0)
