@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from filelock import FileLock, Timeout
 from zarr.codecs import ZstdCodec
 
 from streamtu.core.errors import InputError
+from streamtu.core.scratch import remove_abandoned, scratch_folder
 from streamtu.engine.copying import copy_rows
 from streamtu.engine.options import Engine
 from streamtu.sources.base import MOST_LABELS, Column, Source
@@ -80,20 +80,43 @@ def ingest(
     path = Path(location.path).resolve()
     _check_target(location, path, samples, append, overwrite)
     try:
+        _recover(path)
+        _check_existing(location, path, append, overwrite)
         if append and path.exists() and (not path.is_dir() or any(path.iterdir())):
             with _locked(path, location):
                 return Writer(path, location.name, _reopen(location), engine).write(samples, columns)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch:
-            result = Writer(Path(scratch, "new"), location.name, None, engine).write(samples, columns)
-            if overwrite and is_zarr_folder(path):
-                with _locked(path, location):
-                    path.rename(Path(scratch, "old"))
-            Path(scratch, "new").rename(path)  # fails if another writer has made the store meanwhile
-            _flush(path.parent)
+        with scratch_folder(path.parent, f".{path.name}-") as scratch:
+            result = Writer(scratch / "new", location.name, None, engine).write(samples, columns)
+            try:
+                if overwrite and is_zarr_folder(path):
+                    with _locked(path, location):
+                        path.rename(_set_aside(path))
+                (scratch / "new").rename(path)  # fails if another writer has made the store meanwhile
+                _flush(path.parent)
+            finally:
+                _recover(path)
             return result
     except OSError as error:
         raise InputError(f"cannot write {location.name}: {location.cause(error)}") from error
+
+
+def _set_aside(path: Path) -> Path:
+    """Where a store waits while another takes its name. It is outside any folder that is removed on exit."""
+    return path.with_name(f".{path.name}.replaced")
+
+
+def _recover(path: Path) -> None:
+    """End a replacement, this call's or a killed one's: the old store goes only if the new one has arrived."""
+    remove_abandoned(path.parent, f".{path.name}-")
+    old = _set_aside(path)
+    if not old.exists():
+        return
+    if is_zarr_folder(path):
+        with scratch_folder(path.parent, f".{path.name}-") as scratch:
+            old.rename(scratch / "old")  # so that a half-deleted store is never put back
+    else:
+        old.rename(path)
 
 
 def _as_samples(data: Any) -> list[Any]:
@@ -115,6 +138,9 @@ def _check_target(location: Location, path: Path, samples: Sequence[Any], append
             origin = Path(Location(given).path).resolve()
             if origin.is_relative_to(path) or path.is_relative_to(origin):
                 raise InputError(f"{location.name} would be written over or into an input: choose another path")
+
+
+def _check_existing(location: Location, path: Path, append: bool, overwrite: bool) -> None:
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):
         if not is_zarr_folder(path):
             raise InputError(f"{location.name} exists and is not a Zarr store: give a new path for the store")
@@ -232,10 +258,11 @@ class Writer:
         """Tasks write beside the store's chunks, so that one which outlives a killed ingest cannot touch the next's."""
         for leftover in self.path.glob(f"{STAGING}*"):
             shutil.rmtree(leftover, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix=STAGING, dir=self.path, ignore_cleanup_errors=True) as folder:
+        with scratch_folder(self.path, STAGING) as scratch:
+            folder = scratch / "chunks"
             height, key = self.array.chunks[0], self.array.metadata.encode_chunk_key
             filled = copy_rows(
-                source, _create(Path(folder), source.rows, len(source.columns), height), folder, self.engine
+                source, _create(folder, source.rows, len(source.columns), height), str(folder), self.engine
             )
             for index in range(-(-source.rows // height)):
                 target = self.path / key((row // height + index, 0))

@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from streamtu.core.atomic import replace_file
 from streamtu.core.errors import InputError
+from streamtu.core.scratch import process_lock
 from streamtu.core.summary import Patch, Sums
 from streamtu.engine.tree import Node, Tree
 
@@ -46,7 +47,8 @@ class Checkpoint:
         with ExitStack() as stack:
             with self._using():
                 self.folder.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(self.folder / "lock", timeout=0))
+                # Without locks, a second job could only be this same one, and would save the same summaries.
+                stack.enter_context(process_lock(self.folder / "lock"))
                 self._claim({"format": FORMAT, "streamtu": version("streamtu"), "data": data, "settings": settings})
                 self._load()
             yield

@@ -3,6 +3,7 @@
 Each summary comes back as soon as it is finished, so a worker that dies costs only the pieces that it was running.
 """
 
+import io
 import logging
 import queue
 import time
@@ -19,6 +20,7 @@ import cloudpickle
 import dask
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, default_client, get_worker
+from zarr.storage import ZipStore
 
 from streamtu.core.errors import InputError
 from streamtu.core.scheme import Piece
@@ -68,6 +70,16 @@ def connected(scheduler: Client | str, engine: Engine) -> Iterator["Cluster"]:
             logger.removeFilter(quiet)
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """A ZipStore reopens its file when it is unpickled, and in mode "w" that empties the file."""
+        if isinstance(value, ZipStore) and not value.read_only:
+            raise InputError(
+                f"a worker cannot read {value.path} while it is open for writing: close it, and open it with mode='r'"
+            )
+        return super().reducer_override(value)
+
+
 class Parcel:
     """An object as bytes, opened inside a task and at most once on a worker.
 
@@ -80,7 +92,10 @@ class Parcel:
     @classmethod
     def of(cls, value: Any) -> "Parcel":
         try:
-            return cls(cloudpickle.dumps(value))
+            _Pickler(data := io.BytesIO()).dump(value)
+            return cls(data.getvalue())
+        except InputError:
+            raise
         except Exception as error:
             raise InputError(
                 f"the job cannot be sent to the cluster ({error}): "

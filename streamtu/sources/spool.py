@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from streamtu.core.errors import InputError
+from streamtu.core.scratch import scratch_folder
 from streamtu.sources.arrays import ArraySource, FileSource
 from streamtu.sources.base import Column, Source, digest_of
 
@@ -53,7 +54,9 @@ class Spool:
             return
         with self._writing():
             if self.path is None:
-                self.path = Path(self.scratch.enter_context(tempfile.TemporaryDirectory(prefix="streamtu-")), "rows")
+                self.path = (
+                    self.scratch.enter_context(scratch_folder(Path(tempfile.gettempdir()), "streamtu-")) / "rows"
+                )
             with self.path.open("ab") as file:
                 for block in self.held:
                     file.write(block.data)

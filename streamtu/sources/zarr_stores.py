@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import zarr
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
-from zarr.storage import FsspecStore, LocalStore, MemoryStore
+from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, ZipStore
 
 from streamtu.core.errors import InputError
 from streamtu.sources.locations import Location, stamp_of
@@ -34,6 +35,10 @@ def open_node(location: Location) -> Any:
 def reopen_node(node: Any, fallback_name: str) -> tuple[Any, Location]:
     """An open array or group afresh, since a handle keeps its old shape and reads a deleted store as all fill."""
     store = node.store
+    if isinstance(store, ZipStore) and zipfile.is_zipfile(store.path):  # if closed, mode "w" would empty it on use
+        location = Location(store.path)
+        with location.reading():
+            return _open(ZipStore(store.path, mode="r"), node.path, location), location
     if isinstance(store, LocalStore):
         location = Location(Path(store.root, node.path))
         return open_node(location), location
@@ -62,7 +67,8 @@ class StoredBytes:
     def __init__(self, array: Any) -> None:
         self.store, self.prefix = array.store, f"{array.path}/" if array.path else ""
         self.folder = os.path.join(self.store.root, self.prefix) if isinstance(self.store, LocalStore) else None
-        self.in_memory = isinstance(self.store, MemoryStore)
+        # Another process could not open any other store safely, so this one reads it and sends the rows.
+        self.in_memory = not isinstance(self.store, LocalStore | FsspecStore | ObjectStore)
         self.remote = self.folder is None and not self.in_memory
 
     def get(self, requests: Sequence[Request]) -> list[bytes | None]:
