@@ -23,7 +23,7 @@ from streamtu.sources.formats import is_zarr_folder
 from streamtu.sources.ingested import DESCRIPTION, Description, IngestedSource, StoredColumn
 from streamtu.sources.locations import Location
 from streamtu.sources.matching import Choice, find_columns, key_of, listed
-from streamtu.sources.opening import open_choices
+from streamtu.sources.opening import Names, open_choices
 from streamtu.sources.parts import Part
 from streamtu.sources.sample import Sample
 from streamtu.sources.zarr_stores import open_node
@@ -51,6 +51,7 @@ def ingest(
     store: str | os.PathLike[str],
     *,
     columns: Sequence[str | int] | None = None,
+    exclude: Sequence[str | int] | None = None,
     append: bool = False,
     overwrite: bool = False,
     engine: Engine = _ENGINE,
@@ -67,6 +68,8 @@ def ingest(
         A local path.
     columns
         The columns to store. By default all are, timestamps and row identifiers too.
+    exclude
+        Columns not to store, now or in later appends.
     append
         Add the rows to the store, or create it if it does not exist.
     overwrite
@@ -84,10 +87,10 @@ def ingest(
         _check_existing(location, path, append, overwrite)
         if append and path.exists() and (not path.is_dir() or any(path.iterdir())):
             with _locked(path, location):
-                return Writer(path, location.name, _reopen(location), engine).write(samples, columns)
+                return Writer(path, location.name, _reopen(location), engine).write(samples, columns, exclude)
         path.parent.mkdir(parents=True, exist_ok=True)
         with scratch_folder(path.parent, f".{path.name}-") as scratch:
-            result = Writer(scratch / "new", location.name, None, engine).write(samples, columns)
+            result = Writer(scratch / "new", location.name, None, engine).write(samples, columns, exclude)
             try:
                 if overwrite and is_zarr_folder(path):
                     with _locked(path, location):
@@ -208,13 +211,12 @@ class Writer:
         self.rows = self.committed
         self.notes: list[str] = []
 
-    def write(self, samples: Sequence[Any], columns: Sequence[str | int] | None) -> Ingested:
+    def write(self, samples: Sequence[Any], columns: Names, exclude: Names) -> Ingested:
         for sample in samples:
-            with open_choices([sample], columns) as (choice,):
+            with open_choices([sample], columns, exclude=exclude) as (choice,):
                 self._add(self._lined_up(choice))
         self._commit()
-        stored, left_out = self.description.columns, tuple(self.description.not_stored.items())
-        kinds = tuple(Column(column.name, column.kind, column.unfit) for column in stored)
+        kinds, left_out = self.description.described(), tuple(self.description.not_stored.items())
         return Ingested(self.name, self.rows - self.committed, self.rows, kinds, left_out, tuple(self.notes))
 
     def _lined_up(self, choice: Choice) -> Source:
@@ -224,13 +226,16 @@ class Writer:
             choice.leave_out(
                 {key_of(c.name): f"{c.unfit}, and unreadable" for c in choice.columns() if c.unfit and c.problem}
             )
+        for vector in self.description.vectors:
+            choice.widen([column for column in self.description.described() if column.vector == vector])
         choice.check()
         source = choice.source
         self.notes += source.notes
         if self.array is None:
             columns = [StoredColumn(column.name, column.kind, column.unfit) for column in choice.columns()]
             not_stored = dict(source.left_out) | {str(name): why for name, why in choice.left_out.items()}
-            self.description = Description(source.is_table, columns, not_stored)
+            vectors = list(dict.fromkeys(column.vector for column in choice.columns() if column.vector))
+            self.description = Description(source.is_table, columns, not_stored, vectors)
             height = 1 << max(0, (CHUNK_BYTES // (8 * len(columns))).bit_length() - 1)
             self.array = _create(self.path, 0, len(columns), height)
         names = [column.name for column in self.description.columns]

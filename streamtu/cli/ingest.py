@@ -14,7 +14,7 @@ MOST_NAMES_SHOWN = 20
 
 @option_groups(reading=reading_options, engine=engine_options)
 def ingest(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="CSV or Parquet files with the same columns.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Tables or patterns with the same columns.")],
     store: Annotated[str, typer.Argument(metavar="STORE", help="The Zarr store to write.")],
     *,
     columns: Annotated[str | None, typer.Option(metavar="A,B", help="Store only these columns.")] = None,
@@ -35,7 +35,10 @@ def ingest(
     for column in result.columns:
         kind = "Numbers" if column.kind == "number" else "Categories"
         heading = f"Stored, but tested only if named ({column.unfit})" if column.unfit else kind
-        groups.setdefault(heading, []).append(str(column.name))
+        if column.vector is None:
+            groups.setdefault(heading, []).append(str(column.name))
+        elif column.vector not in groups.setdefault("Vectors", []):
+            groups["Vectors"].append(column.vector)
     for name, why in result.left_out:
         groups.setdefault(f"Not stored ({why})", []).append(name)
     for heading, names in groups.items():

@@ -1,6 +1,7 @@
 """The options that say how to read a file, declared once for every command, and parsers for parts of a table."""
 
 import csv
+import re
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ _option = panel("Reading")
 
 
 def reading_options(
+    exclude: Annotated[str | None, _option("Columns to leave out.", "A,B")] = None,
     separator: Annotated[str | None, _option("CSV: the character between fields, or 'tab'.", "CHAR")] = None,
     decimal: Annotated[str | None, _option("CSV: the decimal mark.", "CHAR")] = None,
     thousands: Annotated[str | None, _option("CSV: the mark between thousands.", "CHAR")] = None,
@@ -24,11 +26,12 @@ def reading_options(
     header: Annotated[bool | None, _option("CSV: whether the first row holds names.")] = None,
     skip_rows: Annotated[int | None, _option("CSV: the number of lines above the table.", "N")] = None,
     missing: Annotated[list[str] | None, _option("CSV: another spelling of missing. May be repeated.", "TEXT")] = None,
-    categories: Annotated[str | None, _option("CSV: columns of numbers to read as categories.", "A,B")] = None,
+    categories: Annotated[str | None, _option("Columns of numbers to read as categories.", "A,B")] = None,
     absent_chunks: Annotated[AbsentChunks | None, _option("Zarr: 'fill' reads unwritten rows as the fill.")] = None,
 ) -> dict[str, Any]:
     """Keywords for `Sample`."""
     return given(
+        exclude=parse_columns(exclude),
         separator="\t" if separator in ("tab", r"\t") else separator,
         decimal=decimal,
         thousands=thousands,
@@ -56,14 +59,27 @@ def parse_columns(text: str | None) -> list[str] | None:
     return names
 
 
-def parse_where(conditions: list[str] | None) -> dict[str, list[str | None]] | None:
-    """`Sample`'s where= from ["month=6,7", "origin=JFK"]. An empty value stands for a missing one."""
-    where: dict[str, list[str | None]] = {}
+def parse_where(conditions: list[str] | None) -> dict[str, list[Any]] | None:
+    """`Sample`'s where= from ["month=6,7", "time>=2013-10-24"]. An empty value stands for a missing one."""
+    where: dict[str, list[Any]] = {}
+    ranges: dict[str, dict[str, tuple[str, bool]]] = {}  # each end's text, and whether the range has it
     for condition in conditions or ():
-        column, equals, values = condition.partition("=")
-        if not equals or not column.strip() or column.endswith(("<", ">", "!")) or values.startswith("="):
-            raise InputError(f"a condition must be COLUMN=VALUE or COLUMN=A,B, such as month=7, not {condition!r}")
-        where.setdefault(column.strip(), []).extend(value or None for value in _split(values) or [""])
+        match = re.fullmatch(r"([^=]*?)([<>]?=)(.*)" if "=" in condition else r"(.*?)([<>])(.*)", condition, re.DOTALL)
+        column, sign, text = (part.strip() for part in (match.groups() if match else ("", "", "")))
+        if not column or column.endswith(("!", "<")) or text.startswith("=") or (sign != "=" and text[:1] in "<>"):
+            raise InputError(f"a condition must be like month=7, month=6,7 or 'time>=2013-10-24', not {condition!r}")
+        if sign == "=":
+            where.setdefault(column, []).extend(value or None for value in _split(text) or [""])
+        elif sign[0] in ranges.setdefault(column, {}):
+            raise InputError(f"{column} has two conditions with {sign[0]}: keep the narrower one")
+        else:
+            ranges[column][sign[0]] = text, sign.endswith("=")
+    for column, ends in ranges.items():
+        if column in where:
+            raise InputError(f"{column} has both values and a range: give one or the other")
+        (low, has_low), (high, has_high) = ends.get(">", (None, True)), ends.get("<", (None, False))
+        closed = {(True, True): "both", (False, True): "right", (False, False): "neither"}.get((has_low, has_high))
+        where[column] = [slice(low, high, closed)]
     return where or None
 
 

@@ -17,11 +17,15 @@ _option = panel("Parts of a table")
 
 
 def sample_options(
-    first: Annotated[str, typer.Argument(metavar="X", help="A Zarr store, or a .npy, CSV or Parquet file.")],
+    first: Annotated[
+        str, typer.Argument(metavar="X", help="A file, folder or pattern of Parquet, CSV, Zarr and more.")
+    ],
     second: Annotated[str | None, typer.Argument(metavar="[Y]", help="Another, unless both are parts of X.")] = None,
     x: Annotated[str | None, _option("The columns of X's side, for hsic, dcov and circular.", "A,B", "--x")] = None,
     y: Annotated[str | None, _option("The columns of Y's side.", "A,B", "--y")] = None,
-    x_where: Annotated[list[str] | None, _option("X is the rows with this value. May be repeated.", "A=1")] = None,
+    x_where: Annotated[
+        list[str] | None, _option("X is the rows with A=1,2 or with 'A>=5'. May be repeated.", "A=1")
+    ] = None,
     y_where: Annotated[list[str] | None, _option("Likewise for Y.", "A=2")] = None,
     where: Annotated[list[str] | None, _option("Likewise for both.", "B=3")] = None,
     x_rows: Annotated[str | None, _option("X is this range of rows, counted from 0.", "0:500")] = None,

@@ -1,6 +1,7 @@
 """What the rest of the package knows about an input: a matrix of numbers that is read by row range."""
 
 import hashlib
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,12 @@ from typing import Literal
 
 import numpy as np
 
+from streamtu.core.errors import InputError
+
 BATCH_BYTES = 8 << 20
 MOST_LABELS = 10_000
+EXACT_INTEGERS = 2**53  # a float64 holds every whole number below this
+A_TIMESTAMP = "a timestamp"  # the `unfit` of a column of seconds since 1970
 Kind = Literal["number", "category"]
 
 
@@ -25,6 +30,17 @@ class Column:
     kind: Kind = "number"
     unfit: str = field(default="", compare=False, repr=False)  # why it is left out unless the user names it
     problem: str = field(default="", compare=False, repr=False)  # why it cannot be read, and the way out
+    vector: str | None = field(default=None, compare=False, repr=False)  # the name of the vector that it is part of
+    partition: bool = field(default=False, compare=False, repr=False)  # its values come from the names of folders
+
+    @property
+    def whole_name(self) -> str | int:
+        """The name that the user knows it by: its vector's, or else its own."""
+        return self.name if self.vector is None else self.vector
+
+    def check(self, owner: str) -> None:
+        if self.problem:
+            raise InputError(f"column {self.name!r} of {owner} {self.problem}")
 
 
 class Source(ABC):
@@ -35,6 +51,7 @@ class Source(ABC):
     columns: tuple[Column, ...]
     dtype: np.dtype  # of the batches
     unit_rows: int = 1  # the most rows that are stored, and so decoded, together
+    near_rows: int = 0  # reading across a gap of so many rows costs less than starting again
     in_memory: bool = False
     is_table: bool = False  # a table loses its timestamps and row identifiers, and a plain array keeps every column
     left_out: tuple[tuple[str, str], ...] = ()  # (column, why)
@@ -56,7 +73,7 @@ class Source(ABC):
         """The rows of a few short, ascending ranges as one array."""
         passes: list[list[tuple[int, int]]] = []  # ranges that share a unit are read in one pass
         for start, stop in ranges:
-            if not passes or not self.align(start) < passes[-1][-1][1] <= start:
+            if not passes or not self.align(start) - self.near_rows < passes[-1][-1][1] <= start:
                 passes.append([])
             passes[-1].append((start, stop))
         parts = [np.empty((0, len(self.columns)), self.dtype)]
@@ -90,6 +107,14 @@ class Source(ABC):
         """
         return {}
 
+    def texts_at(self, name: str | int, rows: Sequence[int]) -> list[str | None]:
+        """A few rows' texts in a column, even one that was left out. None where it is missing or was not kept."""
+        for position, column in enumerate(self.columns):
+            if key_of(column.name) == key_of(name):
+                labels = self.labels(position, 0, self.rows)
+                return [labels.get(self.read(row, row + 1)[0, position]) for row in rows]
+        return [None] * len(rows)
+
     def buffer_bytes(self) -> int:
         """The most memory that one `batches` call holds at a time, copies made while decoding included."""
         return 3 * max(BATCH_BYTES, min(self.unit_rows, self.rows) * len(self.columns) * self.dtype.itemsize)
@@ -105,8 +130,29 @@ class Source(ABC):
         """How many rows fill BATCH_BYTES."""
         return max(1, BATCH_BYTES // (max(1, len(self.columns)) * self.dtype.itemsize))
 
+    @staticmethod
+    def batch_bytes() -> int:
+        return BATCH_BYTES
+
     def __repr__(self) -> str:
         return f"<{self.name}: {self.rows:,} rows, {len(self.columns):,} columns>"
+
+
+def key_of(name: str | int) -> str:
+    """A name without its letter case and stray spaces."""
+    return unicodedata.normalize("NFC", " ".join(str(name).split()).casefold())
+
+
+def loses_digits(integers: np.ndarray) -> bool:
+    """Whether some of these are so long, and so close together, that as floats they could hardly be told apart."""
+    if not len(integers) or max(-int(integers.min()), int(integers.max())) < EXACT_INTEGERS:
+        return False
+    distinct = np.unique(integers)
+    rounded = distinct.astype(np.float64)
+    if list(map(int, rounded)) == distinct.tolist():
+        return False
+    # Rounding is harmless if it keeps them apart, and is under a thousandth of their range.
+    return bool((np.diff(rounded) == 0).any() or np.ptp(rounded) < 1000 * np.spacing(np.abs(rounded).max()))
 
 
 def digest_of(*facts: object) -> str:

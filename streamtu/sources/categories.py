@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from streamtu.sources.base import MOST_LABELS
 
 HASHED_TOGETHER = 1 << 17  # bytes, which bounds the working arrays
+LONGEST_LABEL = 1000  # characters. A code depends on the whole text.
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
@@ -23,7 +24,8 @@ def codes_of(cells: pa.Array, labels: dict[float, str] | None = None) -> np.ndar
     if labels is not None and len(labels) < MOST_LABELS:
         fresh = [i for i, code in enumerate(codes[:-1].tolist()) if code == code and code not in labels]
         fresh = fresh[: MOST_LABELS - len(labels)]
-        labels.update(zip(codes[fresh].tolist(), texts.take(pa.array(fresh, pa.int64())).to_pylist(), strict=True))
+        shown = pc.utf8_slice_codeunits(texts.take(pa.array(fresh, pa.int64())), 0, LONGEST_LABEL)
+        labels.update(zip(codes[fresh].tolist(), shown.to_pylist(), strict=True))
     return codes[cells.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
 
 

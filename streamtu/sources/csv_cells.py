@@ -4,15 +4,17 @@ import re
 import unicodedata
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamtu.sources.base import MOST_LABELS, Column
+from streamtu.sources.base import A_TIMESTAMP, EXACT_INTEGERS, MOST_LABELS
 from streamtu.sources.categories import codes_of
-from streamtu.sources.tables import A_SAVED_INDEX, is_unnamed
-from streamtu.sources.times import A_TIMESTAMP, NOT_ISO, looks_like_times, seconds_of
+from streamtu.sources.fields import Field
+from streamtu.sources.times import NOT_ISO, looks_like_times, times_of
 
 USUAL_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N")
 # These could mean something else, so the user is told when one is met.
@@ -40,25 +42,25 @@ class TextColumn:
     A cell that cannot be read becomes the column's `problem`, which is an error only if the column is used.
     """
 
-    def __init__(self, name: str | int, decimal: str, thousands: str, missing: tuple[str, ...], category: bool) -> None:
-        self.column = Column(name, "category" if category else "number", A_SAVED_INDEX if is_unnamed(name) else "")
-        self.decimal, self.thousands, self.settled = decimal, thousands, category
-        self.own_missing = missing
-        self.missing = pa.array(sorted(MISSING.union(missing)))
-        self.missing_numbers = [float(text) for text in missing if re.match(_NUMBER, text)]
-        self.plain = decimal == "."  # Arrow can read its numbers as they stand
-        self.labels: dict[float, str] = {}
+    def __init__(self, name: str | int, missing: tuple[str, ...], *, category: bool, compared: bool) -> None:
+        self.field = Field(name, pa.string() if category else pa.float64(), category=category)
+        self.settled, self.compared, self.own_missing = category, compared, missing
+        self.missing, self.missing_numbers = _missing_values(missing)
+        self.is_numbered: bool | None = None if category else False  # its categories are all whole numbers
+        self.texts: set[str] = set()  # the first that were met, if it is a category or is compared
         self.spellings: set[str] = set()  # of missing values, that were met
 
-    def read(self, cells: pa.Array, first_row: int) -> np.ndarray | float:
-        if self.column.problem or cells.null_count == len(cells):
-            return np.nan
-        if self.column.kind == "category":
-            coded = cells.dictionary_encode()
-            return np.append(codes_of(self._tidy(coded.dictionary), self.labels), np.nan)[
-                coded.indices.fill_null(-1).to_numpy()
-            ]
-        is_time = self.column.unfit == A_TIMESTAMP
+    def use_marks(self, decimal: str, thousands: str) -> None:
+        self.decimal, self.thousands = decimal, thousands
+        self.plain = decimal == "."  # Arrow can read its numbers as they stand
+
+    def read(self, cells: pa.Array, first_row: int) -> pa.Array:
+        """Text as numbers, times or a dictionary of categories."""
+        if self.field.problem or cells.null_count == len(cells):
+            return pa.nulls(len(cells))
+        if self.field.category:
+            return self._categories(cells)
+        is_time = self.field.unfit == A_TIMESTAMP
         if self.plain and not is_time:
             with suppress(pa.ArrowInvalid):
                 cells[:64].cast(pa.float64())  # Arrow is slow to fail on a long array
@@ -66,15 +68,26 @@ class TextColumn:
             self.plain = False
         cells = self._tidy(cells)
         if cells.null_count == len(cells):
-            return np.nan
+            return pa.nulls(len(cells))
         if not self.settled:
             self._settle(cells)
             return self.read(cells, first_row)
         try:
-            return seconds_of(cells) if is_time else self._numbers(self._standard(cells))
+            return times_of(cells) if is_time else self._numbers(self._standard(cells))
         except pa.ArrowInvalid:
-            self.column = replace(self.column, problem=NOT_ISO if is_time else self._not_a_number(cells, first_row))
-            return np.nan
+            self.field = replace(self.field, problem=NOT_ISO if is_time else self._not_a_number(cells, first_row))
+            return pa.nulls(len(cells))
+
+    def _categories(self, cells: pa.Array) -> pa.Array:
+        coded = cells.dictionary_encode()
+        texts = self._tidy(coded.dictionary)
+        if self.is_numbered is None and texts.null_count < len(texts):
+            self.is_numbered = pc.all(pc.match_substring_regex(texts, r"^-?\d+(\.0+)?$")).as_py()
+        if self.is_numbered:  # pandas writes the code 1 as 1.0 in a column that has a missing value
+            texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
+        if len(self.texts) < MOST_LABELS:
+            self.texts.update(pc.utf8_slice_codeunits(texts.drop_null()[:MOST_LABELS], 0, 200).to_pylist())
+        return pa.DictionaryArray.from_arrays(coded.indices, texts.fill_null(""))
 
     def _tidy(self, cells: pa.Array) -> pa.Array:
         """Cells without the spaces around them, and null where they spell a missing value."""
@@ -88,12 +101,11 @@ class TextColumn:
     def _settle(self, cells: pa.Array) -> None:
         self.settled = True
         distinct = cells.drop_null().unique()
+        mostly_numbers = 2 * pc.match_substring_regex(distinct, NUMBER_LIKE).true_count > len(distinct)
         if looks_like_times(distinct):
-            self.column = replace(self.column, unfit=A_TIMESTAMP)
-        elif 2 * pc.match_substring_regex(distinct, NUMBER_LIKE).true_count <= len(distinct) and not _has_unit(
-            distinct
-        ):
-            self.column = replace(self.column, kind="category")
+            self.field = replace(self.field, type=pa.timestamp("us"), unfit=A_TIMESTAMP)
+        elif not mostly_numbers and not _has_unit(distinct):
+            self.field = replace(self.field, type=pa.string(), category=True)
 
     def _standard(self, cells: pa.Array) -> pa.Array:
         """Numbers as Arrow reads them. Whatever does not fit the file's marks is left unreadable."""
@@ -108,10 +120,36 @@ class TextColumn:
                 cells = pc.replace_substring(cells, old, new)
         return cells
 
-    def _numbers(self, cells: pa.Array) -> np.ndarray:
-        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    def _numbers(self, cells: pa.Array) -> pa.Array:
+        """Floats, or integers if some are too long for floats."""
+        values = cells.cast(pa.float64())
         self.settled = True
-        return np.where(np.isin(values, self.missing_numbers), np.nan, values) if self.missing_numbers else values
+        if self.missing_numbers:
+            absent = pc.is_in(values, pa.array(self.missing_numbers))
+            cells, values = pc.if_else(absent, None, cells), pc.if_else(absent, None, values)
+        if self.compared:
+            self._check_spellings(cells)
+        if (np.abs(values.to_numpy(zero_copy_only=False)) >= EXACT_INTEGERS).any():
+            for kind in (pa.int64(), pa.uint64()):
+                with suppress(pa.ArrowInvalid):
+                    values = cells.cast(kind)
+                    self.field = replace(self.field, type=kind)
+                    break
+        return values
+
+    def _check_spellings(self, cells: pa.Array) -> None:
+        """Versions 1.1 and 1.10, or codes 01 and 1, would both meet a condition on either."""
+        if len(self.texts) < MOST_LABELS:
+            self.texts.update(
+                re.sub(r"\.0$", "", text) for text in cells.drop_null().unique()[:MOST_LABELS].to_pylist()
+            )
+            seen: dict[Decimal, str] = {}
+            for text in sorted(self.texts):
+                if (other := seen.setdefault(Decimal(text), text)) != text:
+                    way_out = "if they differ, name it in categories= (--categories); if not, give where= a range"
+                    self.field = replace(
+                        self.field, problem=f"has both {other} and {text}, which are one number: {way_out}"
+                    )
 
     def _not_a_number(self, cells: pa.Array, first_row: int) -> str:
         row = max(0, pc.index(pc.match_substring_regex(self._standard(cells), _NUMBER), False).as_py())
@@ -131,13 +169,20 @@ class TextColumn:
     def lookalikes(self) -> list[str]:
         """Two of its categories that differ only in letter case, width or a closing full stop, if there are any."""
         seen: dict[str, str] = {}
-        for text in self.labels.values() if len(self.labels) < MOST_LABELS else ():
-            if (other := seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)) != text:
+        for text in sorted(self.texts, reverse=True) if self.field.category and len(self.texts) < MOST_LABELS else ():
+            other = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
+            if other != text and len(set(codes_of(pa.array([other, text])))) > 1:
                 return [other, text]
         return []
 
     def unusual_spellings(self) -> list[str]:
         return sorted(self.spellings.intersection(OTHER_MISSING).difference(self.own_missing))
+
+
+@lru_cache(8)
+def _missing_values(own: tuple[str, ...]) -> tuple[pa.Array, list[float]]:
+    """Every spelling of a missing value, and the numbers among them."""
+    return pa.array(sorted(MISSING.union(own))), [float(text) for text in own if re.match(_NUMBER, text)]
 
 
 def _has_unit(distinct: pa.Array) -> bool:

@@ -1,74 +1,108 @@
-"""The rows in which some columns have given values."""
+"""The rows that `where` picks, found in one pass and spooled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from datetime import date
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamtu.core.errors import InputError
-from streamtu.sources.base import Column, Source
-from streamtu.sources.categories import codes_of
-from streamtu.sources.matching import listed
+from streamtu.sources.base import A_TIMESTAMP, Column, Source
+from streamtu.sources.conditions import Condition
+from streamtu.sources.matching import find_columns, listed, positions_wanted
 from streamtu.sources.parts import Part
-from streamtu.sources.spool import Spool
-from streamtu.sources.times import seconds_of
+from streamtu.sources.spool import SpooledRows, SpooledTable
+from streamtu.sources.tables import Table
+
+MOST_VALUES_TRACKED = 1000  # of a list, to say which of them no row has
 
 
-def rows_where(source: Source, where: Mapping[int, Sequence[Any]], kept: Sequence[int], scratch: ExitStack) -> Source:
-    """The columns at `kept`, in the rows where the column at each position has one of its values. One pass."""
-    name = f"{source.name} where " + " and ".join(
-        f"{source.columns[position].name}={','.join(map(str, values))}" for position, values in where.items()
-    )
-    targets = {p: [_as_cells(value, source.columns[p], source.name) for value in where[p]] for p in where}
-    read = list(dict.fromkeys([*kept, *where]))
-    spool, unseen = Spool(name, scratch, source.dtype), {(p, k) for p in where for k in range(len(where[p]))}
-    for batch in Part(source, positions=read).batches(0, source.rows):
-        chosen = np.ones(len(batch), bool)
-        for position, values in targets.items():
-            cells = np.ascontiguousarray(batch[:, read.index(position)])
-            chosen &= _among(cells, [cell for value in values for cell in value])
-            unseen -= {(p, k) for p, k in unseen if p == position and _among(cells, values[k]).any()}
-        spool.add(batch[chosen, : len(kept)])
-    absent = [f"no row of {source.name} has {source.columns[p].name}={where[p][k]}" for p, k in sorted(unseen)]
-    if not spool.rows:
-        hint = f"{absent[0]}{_some_values(source, min(unseen)[0])}" if absent else f"there is no row of {name}"
-        raise InputError(hint)
-    columns = tuple(source.columns[position] for position in kept)
-    result = spool.finish(columns, {index: source.labels(p, 0, source.rows) for index, p in enumerate(kept)})
-    result.is_table, result.left_out, result.notes = source.is_table, source.left_out, (*source.notes, *absent)
-    return result
+class Filter:
+    """All the conditions on one source, and what a pass has shown of them."""
+
+    def __init__(self, source: Source, where: Mapping[Any, Sequence[Any]]) -> None:
+        self.source = source
+        stored = (
+            [Column(field.name, problem=field.problem) for field in source.fields]
+            if isinstance(source, Table)
+            else [replace(column, vector=None) for column in source.columns]
+        )
+        self.names = [column.name for column in stored]
+        self.conditions: dict[int, Condition] = {}
+        for position, values in zip(find_columns(stored, list(where), source.name), where.values(), strict=True):
+            column = stored[position]
+            column.check(source.name)
+            holds = "codes" if column.kind == "category" else "seconds" if column.unfit == A_TIMESTAMP else ""
+            self.conditions[position] = Condition(column.name, values, source.name, holds)
+        self.unseen = {p: list(c.values) for p, c in self.conditions.items() if len(c.values) <= MOST_VALUES_TRACKED}
+        self.unmet: dict[int, pa.Array | None] = dict.fromkeys(self.conditions)  # with some cells, for the message
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.conditions.values()))
+
+    def test(self, cells: Mapping[int, pa.Array]) -> np.ndarray:
+        """Whether each row of a batch meets every condition."""
+        met = {position: condition.test(cells[position]) for position, condition in self.conditions.items()}
+        self.unmet = {
+            p: cells[p][:10_000] if some is None else some for p, some in self.unmet.items() if not met[p].any()
+        }
+        chosen = np.logical_and.reduce(list(met.values()))
+        for position, values in self.unseen.items():
+            if values and chosen.any():
+                condition, distinct = self.conditions[position], cells[position].filter(chosen).unique()
+                values[:] = [value for value in values if not replace(condition, values=[value]).test(distinct).any()]
+        return chosen
+
+    def notes(self) -> list[str]:
+        absent = [replace(self.conditions[p], values=[v]) for p, values in self.unseen.items() for v in values]
+        return [f"no row chosen from {self.source.name} has {condition}" for condition in absent]
+
+    def refusal(self) -> InputError:
+        message = f"no row of {self.source.name} has {self}"
+        for position, cells in list(self.unmet.items())[:1]:
+            if self.conditions[position].holds == "codes":
+                values = list(self.source.labels(position, 0, self.source.rows).values())
+            else:
+                values = [] if cells is None else cells.drop_null().unique().to_pylist()
+            whose = "its values" if len(self.conditions) == 1 else f"the values of {self.names[position]!r}"
+            message += f"; {whose} include {listed(list(map(str, sorted(values)[:10])))}" if values else ""
+        return InputError(message)
 
 
-def _among(cells: np.ndarray, values: Sequence[float]) -> np.ndarray:
-    found = np.isin(cells, values)
-    return found | np.isnan(cells) if np.isnan(values).any() else found
-
-
-def _as_cells(value: Any, column: Column, owner: str) -> list[float]:
-    """What a column holds where it has this value."""
-    if column.problem:
-        raise InputError(f"column {column.name!r} of {owner} {column.problem}")
-    if value is None or (isinstance(value, float) and value != value):
-        return [np.nan]
-    if column.kind == "category":
-        return codes_of(pa.array([str(value)])).tolist()
-    try:
-        if isinstance(value, date | np.datetime64) or (isinstance(value, str) and value[4:5] == value[7:8] == "-"):
-            return seconds_of(pa.array([str(value)])).tolist()
-        number = float(value)
-    except (TypeError, ValueError):
-        raise InputError(f"column {column.name!r} of {owner} holds numbers, so it cannot equal {value!r}") from None
-    # A float32 column holds a fraction to fewer digits. Whole numbers must match exactly.
-    return [number, float(np.float32(number))] if 0 < abs(number) < 2**16 and number % 1 else [number]
-
-
-def _some_values(source: Source, position: int) -> str:
-    if source.columns[position].kind == "category":
-        values = sorted(source.labels(position, 0, source.rows).values())
+def rows_where(
+    source: Source,
+    span: tuple[int, int],
+    where: Mapping[Any, Sequence[Any]],
+    wanted: Collection[str] | None,
+    scratch: ExitStack,
+) -> tuple[Source, list[str | int]]:
+    """The rows within `span` that meet the conditions, and the names of the columns that these are on."""
+    chooser = Filter(source, where)
+    name, kept = f"{source.name} where {chooser}", positions_wanted(chooser.names, wanted)
+    result: Source
+    if isinstance(source, Table):
+        result = SpooledTable(_cells_where(source, span, kept, chooser), name, scratch)
+        result.fields = [source.fields[position] for position in kept]
     else:
-        head = Part(source, positions=[position]).read(0, min(source.rows, 100_000))
-        values = [f"{value:.15g}" for value in np.unique(head[~np.isnan(head)])[:10]]
-    return f"; its values include {listed(values[:10])}" if values else ""
+        part = Part(source, span, kept)
+        result = SpooledRows(part, _batches_where(part, kept, chooser), name, scratch)
+    if not result.rows:
+        raise chooser.refusal()
+    result.is_table, result.left_out, result.notes = source.is_table, source.left_out, (*source.notes, *chooser.notes())
+    return result, [condition.column for condition in chooser.conditions.values()]
+
+
+def _cells_where(table: Table, span: tuple[int, int], kept: list[int], chooser: Filter) -> Iterator[dict[int, Any]]:
+    for arrays in table.cells(kept, *span, table.rows_for(len(kept), len(kept))):
+        arrays = [cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells for cells in arrays]
+        chosen = chooser.test(dict(zip(kept, arrays, strict=True)))
+        if chosen.any():
+            mask = None if chosen.all() else pa.array(chosen)
+            yield {place: cells if mask is None else cells.filter(mask) for place, cells in enumerate(arrays)}
+
+
+def _batches_where(part: Source, kept: list[int], chooser: Filter) -> Iterator[np.ndarray]:
+    for batch in part.batches(0, part.rows):
+        yield batch[chooser.test({p: pa.array(batch[:, kept.index(p)]) for p in chooser.conditions})]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,12 +10,20 @@ import numpy as np
 
 from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource, FileSource, maps_whole_file
-from streamtu.sources.base import Source
+from streamtu.sources.base import Source, key_of
 from streamtu.sources.locations import Location
 from streamtu.sources.sample import Sample
 
-_OTHER_FORMATS = r"\.(xlsx?|xlsm|ods|jsonl?|ndjson|npz|h5|hdf5?|nc|pkl|pickle|feather|arrow|orc|avro|mat|xml|html?)$"
+_OTHER_FORMATS = r"\.(xlsx?|xlsm|ods|npz|h5|hdf5?|nc|pkl|pickle|feather|arrow|orc|avro|mat|xml|html?)$"
+_BY_SUFFIX = {
+    r"\.npy$": "npy",
+    r"\.[ct]sv(\.(gz|bz2|xz|zst|lz4|zip))?$": "csv",
+    r"\.(jsonl?|ndjson)(\.(gz|bz2|xz|zst|lz4|zip))?$": "jsonl",
+    r"\.parquet$": "parquet",
+    r"\.zarr\.zip$": "zarr",
+}
 _ZARR_FILES = ("zarr.json", ".zarray", ".zgroup")
+_STREAM_METHODS = ("__arrow_c_stream__", "fetch_record_batch", "collect_batches", "scanner")
 
 
 def is_zarr_folder(path: str | os.PathLike[str]) -> bool:
@@ -23,10 +31,22 @@ def is_zarr_folder(path: str | os.PathLike[str]) -> bool:
 
 
 def format_of(sample: Sample) -> str:
-    """One of "zarr", "npy", "parquet" and "csv", or "object" for what is not stored."""
+    """One of "zarr", "npy", "csv", "jsonl" and "parquet" (Delta too), or "object" for what is not stored."""
     if not isinstance(sample.source, str | os.PathLike):
         return "zarr" if _library(sample.source) == "zarr" else "object"
     location = Location(sample.source, sample.storage_options)
+    if not location.is_pattern:
+        return _format_at(location)
+    from streamtu.sources.text_files import text_files
+
+    one_of_each = {os.path.splitext(file.name)[1]: file for file in text_files(location)}
+    forms = set(map(_format_at, one_of_each.values()))
+    if len(forms) > 1 or forms & {"npy", "zarr"}:
+        raise InputError(f"{location.name} must match files of one format, which is Parquet, CSV or JSON Lines")
+    return forms.pop()
+
+
+def _format_at(location: Location) -> str:
     name = location.name.lower().rstrip("/")
     if not location.remote and not os.path.isfile(location.path):
         if os.path.isdir(location.path):
@@ -35,19 +55,44 @@ def format_of(sample: Sample) -> str:
         raise InputError(f"cannot read {location.name}: {cause}")
     if other := re.search(_OTHER_FORMATS, name):
         raise InputError(f"cannot read {location.name}: save {other[0]} files as CSV, Parquet, Zarr or .npy")
-    if known := re.search(r"\.(npy|csv|parquet)$", name) or (location.remote and re.search(r"\.(zarr)(/|$)", name)):
-        return known[1]
+    for suffix, form in _BY_SUFFIX.items():
+        if re.search(suffix, name):
+            return form
+    if location.remote and (re.search(r"\.zarr(/|$)", name) or any(map(location.holds, _ZARR_FILES))):
+        return "zarr"
     with location.reading():
-        if location.remote:
-            filesystem, path = location.filesystem()
-            if not filesystem.isfile(path):
-                return "zarr" if any(filesystem.isfile(f"{path.rstrip('/')}/{f}") for f in _ZARR_FILES) else "parquet"
-        with location.open() as file:
-            return {b"PAR1": "parquet", b"\x93NUM": "npy"}.get(file.read(4), "csv")
+        filesystem, path = location.filesystem()
+        if not filesystem.isfile(path):
+            return "parquet"
+        start = filesystem.cat_file(path, start=0, end=16)
+    if database := "SQLite" if start.startswith(b"SQLite format") else "DuckDB" if start[8:12] == b"DUCK" else "":
+        raise InputError(f"{location.name} is a {database} database: pass a query's ADBC cursor or DuckDB relation")
+    return "jsonl" if start.startswith(b'{"') else {b"PAR1": "parquet", b"\x93NUM": "npy"}.get(start[:4], "csv")
 
 
-def open_source(sample: Sample, form: str, name: str, wanted: Collection[str] | None, scratch: ExitStack) -> Source:
-    """All the rows of a sample's source. `wanted` holds the keys of the only columns that will be used, if known."""
+def open_sources(
+    samples: Sequence[Sample], form: str, name: str, wanted: Collection[str] | None, scratch: ExitStack
+) -> list[Source]:
+    """For samples that share one source, at least the rows that each may pick from it.
+
+    `wanted` holds the keys of the only columns that will be used, if known.
+    """
+    if form == "parquet":
+        from streamtu.sources.lakes import open_lake
+
+        lake = open_lake(Location(samples[0].source, samples[0].storage_options))
+        return [*lake.sources([sample.where if sample.rows is None else None for sample in samples])]
+    return [_open_source(samples, form, name, wanted, scratch)] * len(samples)
+
+
+def _open_source(
+    samples: Sequence[Sample], form: str, name: str, wanted: Collection[str] | None, scratch: ExitStack
+) -> Source:
+    sample = samples[0]
+    if form == "object" and is_stream(sample.source):
+        from streamtu.sources.streams import open_batches
+
+        return open_batches(sample.source, name, wanted, scratch)
     if form == "object":
         return _open_object(sample.source, name, wanted)
     if form == "zarr":
@@ -55,13 +100,24 @@ def open_source(sample: Sample, form: str, name: str, wanted: Collection[str] | 
     location = Location(sample.source, sample.storage_options)
     if form == "npy":
         return _open_npy(location, wanted)
-    if form == "parquet":
-        from streamtu.sources.parquet import ParquetSource
+    if form == "jsonl":
+        from streamtu.sources.streams import open_json_lines
 
-        return ParquetSource(location)
+        return open_json_lines(location, sample.encoding, wanted, scratch)
     from streamtu.sources.csv_files import open_csv
 
-    return open_csv(location, sample, wanted, scratch)
+    conditions = (condition for each in samples for condition in (each.where or {}).items())
+    compared = {key_of(column) for column, values in conditions if not all(isinstance(v, slice) for v in values)}
+    return open_csv(location, sample, wanted, compared, scratch)
+
+
+def is_stream(given: Any) -> bool:
+    """Whether an object gives Arrow batches, and is not a table that is in memory already."""
+    library = _library(given)
+    if library == "dask":
+        return hasattr(type(given), "columns")
+    in_memory = library in ("pandas", "polars", "pyarrow") and hasattr(type(given), "__len__")
+    return not in_memory and any(hasattr(type(given), method) for method in _STREAM_METHODS)
 
 
 def _library(given: Any) -> str:
@@ -111,7 +167,7 @@ def _open_object(given: Any, name: str, wanted: Collection[str] | None) -> Sourc
         return _open_object(given.chunk("auto").data if _is_lazy(given) else given.data, name, wanted)
     if library == "dask":
         if not hasattr(given, "chunks"):
-            raise InputError(f"{name} is not a Dask array: write it to Parquet and pass the path")
+            raise InputError(f"{name} is neither a Dask array nor a data frame: make it one")
         from streamtu.sources.dask_arrays import DaskSource
 
         return DaskSource(given, name)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from streamtu.core.errors import InputError
-from streamtu.sources.arrays import ArraySource
-from streamtu.sources.base import Column, Source, spans
-from streamtu.sources.tables import HEAD_ROWS, Table, describe, unreadable
+from streamtu.sources.base import Source, spans
+from streamtu.sources.fields import Field, is_number, unreadable
+from streamtu.sources.tables import Table
 
 
 class Frame(Table):
@@ -19,20 +19,20 @@ class Frame(Table):
     in_memory = True
 
     def __init__(self, named: Sequence[tuple[Any, Any]], name: str, *, is_table: bool = True) -> None:
-        self.name, self.is_table, self.positions = name, is_table, range(len(named))
+        self.name, self.is_table = name, is_table
         converted = [_convert(int(key) if isinstance(key, Integral) else str(key), cells) for key, cells in named]
-        self.columns, self.arrays = tuple(column for column, _ in converted), [array for _, array in converted]
+        self.fields, self.arrays = [field for field, _ in converted], [array for _, array in converted]
         lengths = sorted({len(array) for array in self.arrays})
         if len(lengths) > 1:
             raise InputError(f"the columns of {name} differ in length, from {lengths[0]:,} to {lengths[-1]:,} rows")
         self.rows = max(lengths, default=0)
 
-    def cells(self, start: int, stop: int) -> Iterator[list[pa.Array]]:
-        for first, last in spans(start, stop, self.batch_rows()):
-            yield [_whole(self.arrays[position][first:last]) for position in self.positions]
-
-    def portable(self, start: int, stop: int) -> Source:
-        return ArraySource.holding(self, start, stop)
+    def cells(self, fields: Sequence[int], start: int, stop: int, step: int) -> Iterator[list[pa.Array]]:
+        arrays = [self.arrays[field] for field in fields]
+        text_bytes = sum(array[start:stop].nbytes for array in arrays if not is_number(array.type))
+        step = min(step, self.rows_for(text_bytes // (8 * max(1, stop - start)), len(fields)))
+        for first, last in spans(start, stop, step):
+            yield [_whole(array[first:last]) for array in arrays]
 
 
 def _whole(cells: Any) -> pa.Array:
@@ -41,17 +41,19 @@ def _whole(cells: Any) -> pa.Array:
     return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
-def _convert(name: str | int, cells: Any) -> tuple[Column, Any]:
+def _convert(name: str | int, cells: Any) -> tuple[Field, Any]:
+    if isinstance(cells, np.ndarray) and cells.ndim == 2 and cells.dtype.kind in "iuf" and cells.shape[1]:
+        cells = pa.FixedSizeListArray.from_arrays(to_arrow(cells.ravel()), cells.shape[1])
     if isinstance(cells, str) or not hasattr(cells, "__len__") or getattr(cells, "ndim", 1) != 1:
         raise InputError(f"column {name!r} must be a sequence with one value for each row")
     try:
         array = to_arrow(cells)
     except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        problem = "mixes values of several types: give it one type, or leave it out with columns="
-        return Column(name, problem=problem), pa.nulls(len(cells))
+        problem = "mixes values of several types: give it one type, or name it in exclude="
+        return Field(name, pa.null(), problem=problem), pa.nulls(len(cells))
     except pa.ArrowNotImplementedError:
-        return unreadable(name, f"{getattr(cells, 'dtype', 'unusual')} values"), pa.nulls(len(cells))
-    return describe(name, _whole(array[:HEAD_ROWS])), array
+        return unreadable(name, getattr(cells, "dtype", "unusual")), pa.nulls(len(cells))
+    return Field(name, array.type), array
 
 
 def to_arrow(cells: Any) -> Any:
@@ -62,11 +64,10 @@ def to_arrow(cells: Any) -> Any:
         return cells.to_arrow()
     if hasattr(cells, "sparse"):
         cells = cells.sparse.to_dense()
-    if isinstance(cells, np.ndarray):
-        if cells.dtype.kind in "ST":
-            cells = np.char.decode(cells, errors="replace") if cells.dtype.kind == "S" else cells.astype(object)
-        elif not cells.dtype.isnative:
-            cells = cells.astype(cells.dtype.newbyteorder("="))
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "ST":
+        cells = np.char.decode(cells, errors="replace") if cells.dtype.kind == "S" else cells.astype(object)
+    elif isinstance(getattr(cells, "dtype", None), np.dtype) and not cells.dtype.isnative:
+        cells = np.asanyarray(cells).astype(cells.dtype.newbyteorder("="))
     return pa.array(cells, from_pandas=True)
 
 
@@ -80,8 +81,6 @@ def open_frame(given: Any, name: str) -> Source:
         return Frame(list(enumerate(given.reshape(len(given), given[:1].size).T)), name, is_table=False)
     if isinstance(given, pa.Table | pa.RecordBatch):
         return Frame(list(zip(given.column_names, given.columns, strict=True)), name)
-    if hasattr(given, "collect"):
-        raise InputError(f"{name} is a lazy table: collect it, or write it to Parquet and pass the path")
     if hasattr(given, "get_columns"):  # Polars
         return Frame([(series.name, series) for series in given.get_columns()], name)
     if hasattr(given, "columns") and hasattr(given, "iloc"):  # pandas

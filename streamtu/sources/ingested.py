@@ -27,6 +27,14 @@ class Description:
     table: bool
     columns: list[StoredColumn]
     not_stored: dict[str, str]  # column to why
+    vectors: list[str] = field(default_factory=list)  # each is stored as the columns name[0], name[1] and so on
+
+    def described(self) -> tuple[Column, ...]:
+        stems = [str(column.name).rpartition("[")[0] for column in self.columns]
+        return tuple(
+            Column(column.name, column.kind, column.unfit, vector=stem if stem in self.vectors else None)
+            for column, stem in zip(self.columns, stems, strict=True)
+        )
 
     @classmethod
     def of(cls, attributes: Any, width: int, name: str) -> "Description":
@@ -37,7 +45,7 @@ class Description:
         try:
             columns = [StoredColumn(**column) for column in stored["columns"]]
             if version == FORMAT and len(columns) == width and COMMITTED_ROWS in attributes:
-                return cls(stored["table"], columns, stored["not_stored"])
+                return cls(stored["table"], columns, stored["not_stored"], stored.get("vectors", []))
         except (KeyError, TypeError):
             pass
         raise InputError(f"{name} is damaged: its {DESCRIPTION!r} attribute does not describe its columns")
@@ -54,7 +62,7 @@ class IngestedSource(ZarrSource):
         super().__init__(array, location, survey=False)
         self.variable.stores_every_chunk = True
         self.notes = tuple(self.variable.notes())
-        self.columns = tuple(Column(column.name, column.kind, column.unfit) for column in description.columns)
+        self.columns = description.described()
         self.is_table, self.left_out = description.table, tuple(description.not_stored.items())
 
     def labels(self, column: int, start: int, stop: int) -> dict[float, str]:

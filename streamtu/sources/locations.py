@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from typing import IO, Any
 
 from streamtu.core.errors import InputError
@@ -23,6 +24,23 @@ class Location:
         self.path = text if self.remote else os.path.abspath(os.path.expanduser(text))
         self.name = without_credentials(text)
         self.storage_options = dict(storage_options or {})
+        self.inner_path = ""  # of one of the remote files that it stands for
+        if self.remote:
+            self.is_pattern = "*" in self.name
+        else:
+            self.is_pattern = bool(re.search(r"[*?\[]", text)) and not os.path.exists(self.path)
+
+    def member(self, path: str, name: str) -> "Location":
+        """One of the files that this folder or pattern stands for."""
+        member = copy(self) if self.remote else Location(path)
+        member.inner_path, member.name, member.is_pattern = path, name, False
+        return member
+
+    def holds(self, name: str) -> bool:
+        """Whether this is a folder with such an entry."""
+        with self.reading():
+            filesystem, path = self.filesystem()
+            return not self.is_pattern and filesystem.exists(f"{path.rstrip('/')}/{name}")
 
     def __repr__(self) -> str:
         return f"Location({self.name!r})"
@@ -34,7 +52,9 @@ class Location:
         if not self.remote:
             return fsspec.filesystem("file"), self.path
         try:
-            return fsspec.url_to_fs(self.path, **self.storage_options)
+            # A remembered listing would hide the files that have arrived since.
+            filesystem, path = fsspec.url_to_fs(self.path, **{"use_listings_cache": False, **self.storage_options})
+            return filesystem, self.inner_path or path
         except ImportError as error:
             way_out = "pip install 'streamtu[s3]'" if re.search(r"\bs3a?://", self.path) else self.cause(error)
             raise InputError(f"{self.name} needs a package that is not installed: {way_out}") from None
@@ -44,6 +64,12 @@ class Location:
             return open(self.path, "rb")
         filesystem, path = self.filesystem()
         return filesystem.open(path, "rb")
+
+    def open_for_arrow(self, path: str) -> Any:
+        """A file of the same file system, which fetches only the bytes that are asked for."""
+        import pyarrow
+
+        return self.filesystem()[0].open(path, "rb", cache_type="none") if self.remote else pyarrow.OSFile(path)
 
     def stamp(self) -> str:
         """Text that changes when the file does."""

@@ -1,24 +1,19 @@
 """Which columns of each sample are tested, and which of one sample's stand against which of the other's."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from streamtu.core.errors import InputError
-from streamtu.sources.base import Column, Kind, Source
+from streamtu.sources.base import Column, Kind, Source, key_of
 from streamtu.sources.grouped import Grouped
+from streamtu.sources.identifiers import identifiers
 from streamtu.sources.parts import Part
 
-LEAST_IDENTIFIER_ROWS = 10  # fewer rows rise, or never repeat, by chance
-HEAD_ROWS, STRETCHES, STRETCH_ROWS = 4096, 16, 256
-
-
-def key_of(name: str | int) -> str:
-    """A name without its letter case and stray spaces."""
-    return unicodedata.normalize("NFC", " ".join(str(name).split()).casefold())
+EXCLUDED = "named in exclude="
+NOT_SHARED = "not in every sample"
 
 
 def listed(names: Sequence[str | int]) -> str:
@@ -26,26 +21,51 @@ def listed(names: Sequence[str | int]) -> str:
     return ", ".join(map(repr, names[:20])) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
 
 
+def positions_wanted(names: Sequence[str | int], wanted: Collection[str] | None) -> list[int]:
+    """The positions of the names whose keys are wanted, or all of them if some key is not among them."""
+    keys = list(map(key_of, names))
+    if not wanted or not set(wanted) <= set(keys):
+        return list(range(len(keys)))
+    return [position for position, key in enumerate(keys) if key in wanted]
+
+
 def find_columns(columns: Sequence[Column], names: Sequence[str | int], owner: str) -> list[int]:
-    """The position of each name. A number is a position, unless a column has it for a name."""
-    exact: dict[str | int, list[int]] = {}
-    loose: dict[str, list[int]] = {}
+    """The positions of each name: one, or all of a vector's.
+
+    A number is a position, unless a column has it for a name. A vector counts as one column.
+    """
+    wholes: list[list[int]] = []
+    exact: dict[str | int, list[list[int]]] = {}
+    loose: dict[str, list[list[int]]] = {}
     for position, column in enumerate(columns):
-        exact.setdefault(column.name, []).append(position)
-        loose.setdefault(key_of(column.name), []).append(position)
+        entries = [(column.name, [position])]
+        if column.vector is not None and position and columns[position - 1].vector == column.vector:
+            wholes[-1].append(position)
+        else:
+            wholes.append([position])
+            if column.vector is not None:
+                entries.append((column.vector, wholes[-1]))
+        for label, members in entries:
+            exact.setdefault(label, []).append(members)
+            loose.setdefault(key_of(label), []).append(members)
     positions = []
     for name in names:
         found = exact.get(name) or (loose.get(key_of(name), []) if isinstance(name, str) else [])
-        if not found and re.fullmatch(r"-?\d+", str(name)) and -len(columns) <= int(name) < len(columns):
-            found = [int(name) % len(columns)]
+        if not found and re.fullmatch(r"-?\d+", str(name)) and -len(wholes) <= int(name) < len(wholes):
+            found = [wholes[int(name)]]
         if not found:
-            raise InputError(f"{owner} has no column {name!r}; its columns are {listed([c.name for c in columns])}")
+            raise InputError(f"{owner} has no column {name!r}; its columns are {listed(whole_names(columns))}")
         if len(found) > 1:
             raise InputError(f"{owner} has {len(found)} columns named {name!r}: rename them, or choose by position")
-        positions += found
+        positions += found[0]
     if len(set(positions)) < len(positions):
         raise InputError(f"{listed(names)} name one column of {owner} twice")
     return positions
+
+
+def whole_names(columns: Sequence[Column]) -> list[str | int]:
+    """The columns' names, with one for each vector."""
+    return list(dict.fromkeys(column.whole_name for column in columns))
 
 
 @dataclass
@@ -75,31 +95,54 @@ class Choice:
 
     def take_key(self, group: str | int) -> None:
         """Set the column that names the groups apart from those that are tested."""
-        (self.key,) = find_columns(self.source.columns, [group], self.source.name)
+        self.key = find_columns(self.source.columns, [group], self.source.name)[0]
         column = self.source.columns[self.key]
-        if column.problem:
-            raise InputError(f"column {column.name!r} of {self.source.name} {column.problem}")
+        column.check(self.source.name)
+        if column.vector is not None:
+            raise InputError(f"column {column.vector!r} of {self.source.name} is a vector, so it cannot name groups")
         self.positions = [position for position in self.positions if position != self.key]
 
-    def leave_out(self, reasons: dict[str, str]) -> None:
-        """Drop the columns whose keys are in `reasons`."""
-        if self.named or not reasons:
+    def leave_out(self, reasons: dict[str, str], *, even_named: bool = False) -> None:
+        """Drop the columns and the vectors whose keys are in `reasons`."""
+        if not reasons or (self.named and not even_named):
             return
-        self.left_out |= {name: reasons[key_of(name)] for name in self.names() if key_of(name) in reasons}
-        self.positions = [p for p in self.positions if key_of(self.source.columns[p].name) not in reasons]
+        kept = []
+        for position, column in zip(self.positions, self.columns(), strict=True):
+            name = next((name for name in (column.whole_name, column.name) if key_of(name) in reasons), None)
+            if name is None:
+                kept.append(position)
+            else:
+                self.left_out[name] = reasons[key_of(name)]
+        self.positions = kept
 
     def unfit(self) -> dict[str, str]:
         """Why each timestamp and row identifier should go, by its key."""
         if self.named or not self.source.is_table:
             return {}
         reasons = {key_of(column.name): column.unfit for column in self.columns() if column.unfit}
-        plain = [p for p, c in zip(self.positions, self.columns(), strict=True) if not c.unfit and not c.problem]
-        return reasons | _identifiers(self.source, plain)
+        columns = zip(self.positions, self.columns(), strict=True)
+        return reasons | identifiers(self.source, [p for p, c in columns if not (c.unfit or c.problem or c.vector)])
+
+    def widen(self, vector: Sequence[Column]) -> None:
+        """Give a column that is all missing, and so has no length, the elements of another sample's vector."""
+        name, owner = vector[0].whole_name, self.source.name
+        ours = [p for p in self.positions if key_of(self.source.columns[p].whole_name) == key_of(name)]
+        if not ours or (len(ours) == len(vector) and self.source.columns[ours[0]].vector):
+            return
+        self.source.columns[ours[0]].check(owner)
+        if len(ours) > 1 or not is_blank(Part(self.source, positions=ours)):
+            raise InputError(
+                f"column {name!r} has {len(ours):,} values a row in {owner} but {len(vector):,} in another sample: "
+                "give it one length, or name it in exclude="
+            )
+        columns, at = self.source.columns, self.positions.index(ours[0])
+        self.source = Part(self.source, positions=[*range(len(columns)), *ours * len(vector)])
+        self.source.columns = (*columns, *vector)
+        self.positions[at : at + 1] = range(len(columns), len(self.source.columns))
 
     def check(self) -> None:
         for column in self.columns():
-            if column.problem:
-                raise InputError(f"column {column.name!r} of {self.source.name} {column.problem}")
+            column.check(self.source.name)
         if not self.positions:
             why = "; ".join(f"{name!r} is {reason}" for name, reason in list(self.left_out.items())[:5])
             way_out = f" to test ({why}): name the ones to keep with columns=" if why else ""
@@ -111,59 +154,73 @@ class Choice:
         keys = [] if self.key is None else [self.key]
         columns = [*columns, *(self.source.columns[key] for key in keys)]
         part = Part(self.source, positions=self.positions + keys)
-        part.columns = tuple(Column(column.name, column.kind) for column in columns)
+        part.columns = tuple(Column(c.name, c.kind, vector=c.vector, partition=c.partition) for c in columns)
         part.left_out += tuple((str(name), reason) for name, reason in self.left_out.items())
         part.notes += tuple(self.notes)
         return Grouped(part) if keys else part
 
 
-def _identifiers(source: Source, positions: list[int]) -> dict[str, str]:
-    """Counters, and text that never repeats: judged on the first rows, then on stretches across all the rest."""
-    if source.rows < LEAST_IDENTIFIER_ROWS:
-        return {}
-    head = min(source.rows, HEAD_ROWS, max(STRETCH_ROWS, source.batch_rows()))
-    probes = [[(0, min(head, STRETCH_ROWS))], [(0, source.rows)]]
-    if source.rows > head + STRETCHES * STRETCH_ROWS:
-        starts = [head + (source.rows - head - STRETCH_ROWS) * k // (STRETCHES - 1) for k in range(STRETCHES)]
-        probes[1] = [(0, head), *((start, start + STRETCH_ROWS) for start in starts)]
-    for ranges in probes:
-        if positions:
-            values = Part(source, positions=positions).stretches(ranges)
-            positions = [p for p, v in zip(positions, values.T, strict=True) if _identifies(v, source.columns[p])]
-    reasons = {"number": "a row identifier (it only counts up)", "category": "a row identifier (it never repeats)"}
-    return {key_of(source.columns[p].name): reasons[source.columns[p].kind] for p in positions}
+def is_blank(source: Source) -> bool:
+    return all(np.isnan(batch).all() for batch in source.batches(0, source.rows))
 
 
-def _identifies(values: np.ndarray, column: Column) -> bool:
-    if column.kind == "category":
-        present = values[~np.isnan(values)]
-        return len(present) >= max(LEAST_IDENTIFIER_ROWS, len(values) / 2) and len(np.unique(present)) == len(present)
-    if not np.isfinite(values).all() or not (values[1:] > values[:-1]).all():
-        return False
-    # A sorted measurement rises too, but neither in whole numbers nor in even steps.
-    steps = np.diff(values)
-    return bool((values == np.round(values)).all() or np.mean(np.isclose(steps, np.median(steps), 1e-3, 0)) > 0.9)
-
-
-def choose(choices: Sequence[Choice], matched: bool) -> list[Source]:
-    """Leave out what should go, and with `matched` line the rest up."""
-    named = next((choice for choice in choices if choice.named and choice.has_names()), None)
+def choose(choices: Sequence[Choice], matched: bool, *, common: bool = False) -> list[Source]:
+    """Leave out what should go, and with `matched` line the rest up. With `common`, what some sample lacks goes too."""
+    tables = [choice for choice in choices if matched and choice.has_names()]
+    named = next((choice for choice in tables if choice.named), None)
+    for choice in tables:
+        if named and not choice.named:
+            choice.narrow(_chosen_names(named))
+    excluded = {key_of(name): why for c in choices if matched for name, why in c.left_out.items() if why == EXCLUDED}
     for choice in choices:
-        if matched and named and not choice.named and choice.has_names():
-            choice.narrow(named.names())
+        choice.leave_out(excluded, even_named=True)
+    for vector in _vectors(tables):
+        for choice in tables:
+            choice.widen(vector)
     reasons = [choice.unfit() | choice.splitters for choice in choices]
+    unshared = _unshared(tables, common)
     for choice, own in zip(choices, reasons, strict=True):
         alike = [r for c, r in zip(choices, reasons, strict=True) if matched and c.has_names() == choice.has_names()]
-        choice.leave_out({key: why for found in (*alike, own) for key, why in found.items()})
+        choice.leave_out({key: why for found in (unshared, *alike, own) for key, why in found.items()})
         choice.check()
     if not matched:
         return [choice.finish(choice.columns()) for choice in choices]
-    lead = next((choice for choice in choices if choice.has_names()), choices[0])
+    lead = tables[0] if tables else choices[0]
     for choice in choices:
         if choice is not lead:
             _line_up(lead, choice)
-    columns = [Column(name, _common_kind(choices, index)) for index, name in enumerate(lead.names())]
+    columns = [replace(column, kind=_common_kind(choices, index)) for index, column in enumerate(lead.columns())]
     return [choice.finish(columns) for choice in choices]
+
+
+def _chosen_names(choice: Choice) -> list[str | int]:
+    """The names of its columns, with a vector's own if all of it is in."""
+    chosen = set(choice.positions)
+    partial = {column.vector for position, column in enumerate(choice.source.columns) if position not in chosen}
+    return list(dict.fromkeys(c.name if c.vector in partial else c.whole_name for c in choice.columns()))
+
+
+def _vectors(tables: Sequence[Choice]) -> list[list[Column]]:
+    """The columns of each vector, from the first sample that has it."""
+    vectors: dict[str, tuple[Choice, list[Column]]] = {}
+    for choice in tables:
+        for column in choice.columns():
+            if column.vector is not None:
+                owner, columns = vectors.setdefault(key_of(column.vector), (choice, []))
+                if owner is choice:
+                    columns.append(column)
+    return [columns for _, columns in vectors.values()]
+
+
+def _unshared(tables: Sequence[Choice], common: bool) -> dict[str, str]:
+    """Why each column that some sample lacks should go, where that is not an error."""
+    keys = [{key_of(column.whole_name) for column in choice.columns()} for choice in tables]
+    shared = set.intersection(*keys) if keys else set()
+    reasons = {}
+    for column in (column for choice in tables for column in choice.columns()):
+        if (column.partition or (common and shared)) and (key := key_of(column.whole_name)) not in shared:
+            reasons[key] = "a partition key that some sample lacks" if column.partition else NOT_SHARED
+    return reasons
 
 
 def _line_up(lead: Choice, other: Choice) -> None:
@@ -175,10 +232,12 @@ def _line_up(lead: Choice, other: Choice) -> None:
                 other.narrow(ours)
             return
         if not (lead.named and other.named and len(ours) == len(theirs)):
-            sides = ((lead, ours, their_keys), (other, theirs, our_keys))
-            extra = [(side, [name for name in names if key_of(name) not in keys]) for side, names, keys in sides]
+            sides = ((lead, their_keys), (other, our_keys))
+            extra = [
+                (side, whole_names([c for c in side.columns() if key_of(c.name) not in keys])) for side, keys in sides
+            ]
             only = "; ".join(f"only {side.source.name} has {listed(names)}" for side, names in extra if names)
-            raise InputError(f"the columns differ ({only or 'in number'}): name the ones to compare with columns=")
+            raise InputError(f"the columns differ ({only or 'in number'}): choose with columns= or exclude=")
     if len(ours) != len(theirs):
         gone = [*lead.left_out, *other.left_out]
         raise InputError(
@@ -196,12 +255,11 @@ def _common_kind(choices: Sequence[Choice], index: int) -> Kind:
         return columns[0].kind
     holders = {}
     for choice, column in zip(choices, columns, strict=True):
-        cells = Part(choice.source, positions=[choice.positions[index]])
-        if not all(np.isnan(batch).all() for batch in cells.batches(0, cells.rows)):
+        if not is_blank(Part(choice.source, positions=[choice.positions[index]])):
             holders[column.kind] = choice.source.name
     if len(holders) > 1:
         raise InputError(
             f"column {columns[0].name!r} holds numbers in {holders['number']} but text in {holders['category']}: "
-            "give it one type in both (in CSV, with missing= or categories=), or leave it out with columns="
+            "give it one type in both (with categories=, or in CSV with missing=), or name it in exclude="
         )
     return next(iter(holders), "number")

@@ -1,188 +1,207 @@
-"""Parquet files, and folders of them."""
+"""Row groups of Parquet files."""
 
 import re
+import zlib
 from bisect import bisect_right
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate
-from urllib.parse import unquote
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamtu.core.errors import InputError
-from streamtu.sources.base import BATCH_BYTES, Column, Source, digest_of
-from streamtu.sources.locations import Location, stamp_of
-from streamtu.sources.matching import listed
-from streamtu.sources.tables import HEAD_ROWS, Table, describe, is_text
+from streamtu.sources.base import Source, digest_of, key_of
+from streamtu.sources.conditions import Condition
+from streamtu.sources.fields import Field, is_text
+from streamtu.sources.listing import File
+from streamtu.sources.locations import Location
+from streamtu.sources.spool import columns_of
+from streamtu.sources.tables import Table
 
-FOOTERS_IN_FLIGHT = 16
+TAIL_BYTES = 4096  # most footers fit, where pyarrow's own first read is 64 kB
+PAGE_BYTES = 1 << 20  # the usual limit, which writers check after each PAGE_CELLS cells
+PAGE_CELLS = 1024
+
+
+class HalfWritten(InputError):
+    """A Parquet file without a footer: its writer has not finished, or it was cut short."""
+
+
+def read_footer(location: Location, file: File) -> tuple[pq.FileMetaData, int]:
+    """A file's metadata, and a checksum of it."""
+    with location.reading(file.name):
+        filesystem = location.filesystem()[0]
+        tail = filesystem.cat_file(file.path, start=max(0, file.size - TAIL_BYTES), end=file.size) if file.size else b""
+        length = int.from_bytes(tail[-8:-4], "little") + 8
+        if tail[-4:] not in (b"PAR1", b"PARE") or length + 4 > file.size:
+            raise HalfWritten(f"{file.name} has no Parquet footer: it is still being written, or was cut short")
+        if length > len(tail):
+            tail = filesystem.cat_file(file.path, start=file.size - length, end=file.size - len(tail)) + tail
+        return pq.read_metadata(pa.BufferReader(b"PAR1" + tail[-length:])), zlib.crc32(tail[-length:])
 
 
 @dataclass(frozen=True)
-class File:
-    path: str
-    name: str
-    stamp: str
-    edges: tuple[int, ...]  # the first row of each row group, and the end, counted over the whole source
-    partition: dict[str, str | float | None]  # the columns that its folders' names give, as in month=7/
+class RowGroups:
+    """Those of one file that are read."""
+
+    file: File
+    check: int  # of its footer
+    groups: tuple[int, ...]
+    sizes: tuple[int, ...]  # in rows
+    group_bytes: int  # the most in a group, before compression
+    row_bytes: float  # the most for each row of a group
+
+    @classmethod
+    def of(cls, file: File, footer: Any, check: int, schema: pa.Schema, conditions: Sequence[Condition]) -> "RowGroups":
+        """The groups whose statistics do not rule out a condition."""
+        groups = {index: footer.row_group(index) for index in range(footer.num_row_groups)}
+        leaves = [footer.schema.column(leaf).path for leaf in range(footer.num_columns)] if conditions else []
+        for condition in conditions:
+            found = [name for name in schema.names if key_of(name) == key_of(condition.column) and name in leaves]
+            if len(found) == 1 and isinstance(condition.column, str):
+                leaf, stored = leaves.index(found[0]), schema.field(found[0]).type
+                groups = {i: g for i, g in groups.items() if _may_hold(condition, g.column(leaf).statistics, stored)}
+        groups = {index: group for index, group in groups.items() if group.num_rows}
+        return cls(
+            file,
+            check,
+            tuple(groups),
+            tuple(group.num_rows for group in groups.values()),
+            max((group.total_byte_size for group in groups.values()), default=0),
+            max((group.total_byte_size / group.num_rows for group in groups.values()), default=0),
+        )
+
+
+def _may_hold(condition: Condition, statistics: Any, stored: pa.DataType) -> bool:
+    if statistics is None or not statistics.has_min_max:
+        return True
+    with suppress(pa.ArrowException, UnicodeError, OverflowError):
+        if not is_text(stored):
+            ordered = pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_temporal(stored)
+            if not ordered or pa.types.is_duration(stored):
+                return True
+            extremes = pa.array([statistics.min, statistics.max])
+            return extremes.is_null(nan_is_null=True).true_count > 0 or condition.may_hold(extremes.cast(stored))
+        low, high = statistics.min, statistics.max
+        if low == high:
+            return bool(condition.test(pa.array([low, None])).any())
+        # ISO text sorts by day, unless it has offsets from UTC.
+        if all(re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+Z?)?", text) for text in (low, high)):
+            with suppress(InputError):  # a value that is no time is compared as text
+                return condition.may_hold(pa.array([low[:10], f"{high[:10]} 23:59:59.999999999"]).cast("timestamp[ns]"))
+    return True
 
 
 class ParquetSource(Table):
-    """The rows of one or more files, in the order of their names."""
+    """The rows of one or more files."""
 
-    def __init__(self, location: Location) -> None:
-        self.location, self.name = location, location.name
-        root, stamps = _list_files(location)
-        paths = sorted(stamps, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), path))
-        names = [f"{self.name.rstrip('/')}{path.removeprefix(root)}" for path in paths]
-        partitions = _partitions([path.removeprefix(root) for path in paths])
-        self.files: list[File] = []
-        self.rows = self.group_bytes = 0
-        fields: dict[str, tuple[pa.DataType, File]] = {}
-        with ThreadPoolExecutor(FOOTERS_IN_FLIGHT if location.remote else 1) as pool:
-            footers = pool.map(self._footer, paths, names)
-            for path, name, partition, (schema, sizes, largest) in zip(paths, names, partitions, footers, strict=True):
-                file = File(path, name, stamps[path], tuple(accumulate(sizes, initial=self.rows)), partition)
-                _add_fields(fields, schema, file)
-                self.files.append(file)
-                self.rows, self.unit_rows = file.edges[-1], max([self.unit_rows, *sizes])
-                self.group_bytes = max(self.group_bytes, largest)
-        self.stored_names = list(fields)
-        self.names = [*fields, *(key for key in partitions[0] if key not in fields)]
-        self.positions = range(len(self.names))
-        self.columns = self._describe({name: stored for name, (stored, _) in fields.items()}, schema)
+    def __init__(
+        self, location: Location, parts: Sequence[RowGroups], fields: Sequence[Field], notes: Sequence[str]
+    ) -> None:
+        self.location, self.name, self.fields, self.notes = location, location.name, fields, tuple(notes)
+        self.parts = [part for part in parts if part.groups]
+        self.edges = list(accumulate((sum(part.sizes) for part in self.parts), initial=0))  # of the files
+        self.rows = self.edges[-1]
+        self.unit_rows = max((max(part.sizes) for part in self.parts), default=1)
 
-    @contextmanager
-    def _open(self, path: str, name: str, columns: int = 1) -> Iterator[pq.ParquetFile]:
-        remote = self.location.remote
-        with self.location.reading(name):
-            stream = self.location.filesystem()[0].open(path, "rb", cache_type="none") if remote else pa.OSFile(path)
-            # By default pyarrow holds a whole row group. That is worth its memory only where each read is slow.
-            buffer_size = 0 if remote else max(1 << 14, min(1 << 20, 2 * BATCH_BYTES // columns))
-            with stream:
-                yield pq.ParquetFile(
-                    stream, pre_buffer=remote, buffer_size=buffer_size, page_checksum_verification=True
-                )
+    def _parts(self, start: int, stop: int) -> range:
+        return range(bisect_right(self.edges, start) - 1, bisect_right(self.edges, stop - 1) if start < stop else 0)
 
-    def _footer(self, path: str, name: str) -> tuple[pa.Schema, list[int], int]:
-        with self._open(path, name) as file:
-            groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
-            return file.schema_arrow, [g.num_rows for g in groups], max((g.total_byte_size for g in groups), default=0)
+    def cells(self, fields: Sequence[int], start: int, stop: int, step: int) -> Iterator[list[pa.Array]]:
+        names = [str(self.fields[field].name) for field in fields]
+        for index in self._parts(start, stop):
+            part, first = self.parts[index], self.edges[index]
+            for batch in self._read(part, names, start - first, stop - first, step):
+                arrays = columns_of(batch, names)
+                for place, (name, field) in enumerate(zip(names, fields, strict=True)):
+                    if name in part.file.partition and batch.schema.get_field_index(name) < 0:
+                        value = pa.array([part.file.partition[name]]).cast(self.fields[field].type)[0]
+                        arrays[place] = pa.repeat(value, len(batch))
+                yield arrays
 
-    def _describe(self, stored: dict[str, pa.DataType], schema: pa.Schema) -> tuple[Column, ...]:
-        heads = {name: pa.nulls(0, stored[name]) for name in stored}
-        texts = [name for name in stored if is_text(stored[name])]
-        if texts and self.rows:
-            first = next(self._read(texts, 0, min(self.rows, HEAD_ROWS), HEAD_ROWS))
-            heads |= {name: cells for name, cells in zip(texts, first, strict=True) if is_text(cells.type)}
-        for name in self.names[len(stored) :]:
-            heads[name] = pa.array([file.partition[name] for file in self.files])
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        columns = [describe(name, heads[name]) for name in self.names]
-        return tuple(replace(c, unfit="the table's index") if c.name in index and not c.unfit else c for c in columns)
-
-    def _files(self, start: int, stop: int) -> list[File]:
-        first = bisect_right(self.files, start, key=lambda file: file.edges[-1])
-        return self.files[first : bisect_right(self.files, stop - 1, key=lambda file: file.edges[0])]
-
-    def cells(self, start: int, stop: int) -> Iterator[list[pa.Array]]:
-        return self._read([self.names[position] for position in self.positions], start, stop, self.batch_rows())
-
-    def _read(self, names: list[str], start: int, stop: int, batch_rows: int) -> Iterator[list[pa.Array]]:
-        in_files = set(self.stored_names)
-        stored = [name for name in names if name in in_files]
-        for file in self._files(start, stop) if start < stop else []:
-            with self._open(file.path, file.name, len(names)) as reader:
-                edges = file.edges
-                if (reader.metadata.num_rows, reader.num_row_groups) != (edges[-1] - edges[0], len(edges) - 1):
-                    raise InputError(f"{file.name} changed while it was being read")
-                groups = [g for g in range(len(edges) - 1) if edges[g] < stop and start < edges[g + 1]]
-                step = max(1, batch_rows // self.unit_rows)
-                for some in (groups[g : g + step] for g in range(0, len(groups), step)):
-                    row, end = edges[some[0]], min(stop, edges[some[-1] + 1])
-                    for batch in reader.iter_batches(min(batch_rows, end - row or 1), some, stored, use_threads=False):
-                        first, last = max(0, start - row), min(len(batch), stop - row)
-                        if first < last:
-                            yield [
-                                batch[name][first:last]
-                                if name in in_files
-                                else pa.repeat(file.partition[name], last - first)
-                                for name in names
-                            ]
-                        if (row := row + len(batch)) >= end:
-                            break
-                    if row < end:
-                        raise InputError(f"{file.name} is damaged: it holds fewer rows than it declares")
+    def _read(self, part: RowGroups, names: list[str], start: int, stop: int, step: int) -> Iterator[pa.RecordBatch]:
+        """Rows of one file, counted from its first."""
+        file, remote = part.file, self.location.remote
+        try:
+            footer, check = read_footer(self.location, file)
+        except HalfWritten:
+            check = None
+        if check != part.check:
+            raise InputError(f"{file.name} changed while it was being read")
+        edges = list(accumulate(part.sizes, initial=0))
+        touched = [g for g in range(len(part.groups)) if edges[g] < stop and start < edges[g + 1]]
+        repeated, row_bytes = _survey(footer, [part.groups[g] for g in touched], set(names))
+        step = min(step, self.rows_for(row_bytes // 8, len(names)))
+        with self.location.reading(file.name), self.location.open_for_arrow(file.path) as stream:
+            reader = pq.ParquetFile(
+                stream,
+                metadata=footer,
+                read_dictionary=repeated,
+                # By default pyarrow holds a whole row group. That is worth its memory only where each read is slow.
+                pre_buffer=remote,
+                buffer_size=0 if remote else max(1 << 12, min(PAGE_BYTES, 2 * self.batch_bytes() // len(names))),
+                coerce_int96_timestamp_unit="us",  # nanoseconds wrap around after 2262
+                page_checksum_verification=True,
+            )
+            together = max(1, step // max(part.sizes))
+            for some in (touched[g : g + together] for g in range(0, len(touched), together)):
+                row, end = edges[some[0]], min(stop, edges[some[-1] + 1])
+                groups = [part.groups[g] for g in some]
+                for batch in reader.iter_batches(min(step, end - row), groups, names, use_threads=False):
+                    if row + len(batch) > start:
+                        yield batch[max(0, start - row) : end - row]
+                    if (row := row + len(batch)) >= end:
+                        break
+                if row < end:
+                    raise InputError(f"{file.name} is damaged: it holds fewer rows than it declares")
 
     def align(self, row: int) -> int:
-        files = self._files(row, row + 1)
-        return files[0].edges[bisect_right(files[0].edges, row) - 1] if files else row
+        for index in self._parts(row, min(row + 1, self.rows)):
+            edges = list(accumulate(self.parts[index].sizes, initial=self.edges[index]))
+            return edges[bisect_right(edges, row) - 1]
+        return row
 
     def portable(self, start: int, stop: int) -> Source:
-        part = copy(self)
-        part.files = self._files(start, stop)
+        _ = self.columns, self.places  # while every row is still at hand
+        part, kept = copy(self), self._parts(start, stop)
+        part.parts, part.edges = self.parts[kept.start : kept.stop], self.edges[kept.start : kept.stop + 1]
         return part
 
     def buffer_bytes(self) -> int:
-        share = self.group_bytes * len(self.columns) // max(1, len(self.names))
-        pages = min(3 * share, len(self.columns) * (4 << 20))  # a page, as stored and decoded, and a dictionary
-        return super().buffer_bytes() + pages + (share if self.location.remote else 0)
+        fields = len({field for field, _ in self.places})
+        group_bytes = max((part.group_bytes for part in self.parts), default=0)
+        row_bytes = max((part.row_bytes for part in self.parts), default=0)
+        # Of each column, a page as stored and as decoded, and a dictionary with its copy.
+        pages = 4 * min(group_bytes, fields * PAGE_BYTES + int(PAGE_CELLS * row_bytes))
+        readers = 8000 * len(self.fields)  # the footer, and pyarrow's state for each column
+        return super().buffer_bytes() + pages + readers + (group_bytes if self.location.remote else 0)
 
     def fingerprint(self) -> str:
-        return digest_of([(file.stamp, file.edges, file.partition) for file in self.files], list(self.positions))
+        return digest_of([(p.file.stamp, p.check, p.groups, p.file.partition) for p in self.parts], self.places)
 
 
-def _list_files(location: Location) -> tuple[str, dict[str, str]]:
-    """The path of the file or folder in its file system, and a stamp for each data file."""
-    with location.reading():
-        filesystem, root = location.filesystem()
-        filesystem.invalidate_cache()
-        root = root.rstrip("/")
-        if (details := filesystem.info(root))["type"] != "directory" and not filesystem.isdir(root):
-            return root, {root: stamp_of(details)}
-        found = filesystem.find(root, detail=True)
-    if any("/_delta_log/" in path or path.endswith(".metadata.json") for path in found):
-        raise InputError(f"{location.name} is a Delta or Iceberg table, which keeps old rows: export it to Parquet")
-    paths = [path for path in found if not re.search(r"/[._][^/=]*(/|$)|/$", path.removeprefix(root))]
-    strays = [p.removeprefix(f"{root}/") for p in paths if not re.search(r"(?i)\.(parquet|parq|pq)$|/[^./]+$", p)]
-    if len(strays) == len(paths):
-        raise InputError(f"{location.name} is a folder, but not a Zarr store, and it holds no Parquet files")
-    if strays:
-        raise InputError(f"{location.name} holds {listed(strays[:3])} beside its Parquet files: move them elsewhere")
-    return root, {path: stamp_of(found[path]) for path in paths}
+def _survey(footer: Any, groups: Sequence[int], names: set[str]) -> tuple[list[str], int]:
+    """The text columns that are best kept as dictionaries, and the most bytes that the others take for a row."""
+    repeated, row_bytes = [], 0.0
+    row_groups = [footer.row_group(group) for group in groups]
+    for leaf in range(footer.num_columns):
+        column = footer.schema.column(leaf)
+        path, nested = column.path, column.max_repetition_level > 0
+        if (nested or column.physical_type == "BYTE_ARRAY") and (path in names or path.partition(".")[0] in names):
+            chunks = [(group.column(leaf), group.num_rows) for group in row_groups]
+            if nested:
+                row_bytes += max(max(8 * c.num_values, c.total_uncompressed_size) / rows for c, rows in chunks)
+            elif path in names and column.logical_type.type == "STRING" and all(_is_repeated(*c) for c in chunks):
+                repeated.append(path)
+            else:
+                row_bytes += max(chunk.total_uncompressed_size / rows for chunk, rows in chunks)
+    return repeated, int(row_bytes)
 
 
-def _partitions(paths: list[str]) -> list[dict[str, str | float | None]]:
-    """The key=value folders above each file. A key's values are numbers if they all can be."""
-    texts = [dict(re.findall(r"([^/=]+)=([^/]*)(?=/)", path)) for path in paths]
-    partitions: list[dict[str, str | float | None]] = [{} for _ in paths]
-    for key in dict.fromkeys(key for found in texts for key in found):
-        values = [unquote(found.get(key, "").replace("__HIVE_DEFAULT_PARTITION__", "")) for found in texts]
-        numeric = all(re.fullmatch(r"(-?\d+(\.\d+)?)?", value) for value in values)
-        for partition, value in zip(partitions, values, strict=True):
-            partition[unquote(key)] = (float(value) if numeric else value) if value else None
-    return partitions
-
-
-def _add_fields(fields: dict[str, tuple[pa.DataType, File]], schema: pa.Schema, file: File) -> None:
-    """Note each column's type, and the file that showed it. Files must agree, but for order and all-null columns."""
-    if len(set(schema.names)) < len(schema):
-        raise InputError(f"{file.name} has several columns with one name: rename them")
-    if fields and (odd := sorted(fields.keys() ^ set(schema.names))):
-        other = next(iter(fields.values()))[1]
-        raise InputError(f"{other.name} and {file.name} differ in their columns: only one has {listed(odd)}")
-    for name, stored in zip(schema.names, schema.types, strict=True):
-        known, other = fields.setdefault(name, (stored, file))
-        if pa.types.is_null(known):
-            fields[name] = (stored, file)
-        elif stored != known and not pa.types.is_null(stored) and _family(stored) != _family(known):
-            raise InputError(f"column {name!r} holds {known} in {other.name} but {stored} in {file.name}")
-
-
-def _family(stored: pa.DataType) -> tuple[str, str]:
-    column = describe("", pa.nulls(0, stored))
-    return column.kind, column.unfit
+def _is_repeated(chunk: Any, rows: int) -> bool:
+    """Whether its texts can be held once each. Spelt out in every row, they may be far larger than they are stored."""
+    return chunk.has_dictionary_page and chunk.total_uncompressed_size <= max(PAGE_BYTES, 4 * rows)

@@ -48,6 +48,9 @@ class Part(Source):
         position = column if self.positions is None else self.positions[column]
         return self.whole.labels(position, self.first_row + start, self.first_row + stop)
 
+    def texts_at(self, name: str | int, rows: Sequence[int]) -> list[str | None]:
+        return self.whole.texts_at(name, [self.first_row + row for row in rows])
+
     def buffer_bytes(self) -> int:
         picked = max(BATCH_BYTES, min(self.unit_rows, self.rows) * len(self.columns) * self.dtype.itemsize)
         return self.whole.buffer_bytes() + (0 if self.positions is None else picked)

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from datetime import date, time
+from decimal import Decimal
 from numbers import Integral
 from typing import Any, Literal
 
 from streamtu.core.errors import InputError, check_choice, check_count
 from streamtu.sources.locations import Location
 
-TEXT_OPTIONS = ("separator", "decimal", "thousands", "encoding", "header", "skip_rows", "missing", "categories")
+TEXT_OPTIONS = ("separator", "decimal", "thousands", "encoding", "header", "skip_rows", "missing")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,21 +21,25 @@ class Sample:
     Parameters
     ----------
     source
-        A path or URL (Zarr, .npy, CSV, Parquet), a Zarr, NumPy, Dask or xarray array, or a table.
+        A path, pattern or URL (Zarr, .npy, CSV, JSON Lines, Parquet, Delta), a Zarr, NumPy, Dask or xarray array,
+        a table, or a query's result that has Arrow's stream interface.
     columns
         Names, or positions from 0. Columns named here are kept even if they are timestamps or row identifiers.
+    exclude
+        Columns to leave out.
     rows
         A range, a slice or (start, stop), counted from 0 and without `stop`. It applies before `where`.
     where
         Keeps the rows in which each of these columns has the given value, or one of a list of values. None stands
-        for a missing value. These columns are then left out.
+        for a missing value. A slice is a range of numbers, ISO times or text, without its upper end; a third item,
+        "both", "right" or "neither", says which ends it has instead. These columns are then left out.
     separator, decimal, thousands, encoding, header, skip_rows
         For CSV: the character between fields, the decimal mark, the mark between thousands, the text encoding,
         whether the first row holds names, and the number of lines above the table. Found from the file by default.
     missing
         For CSV: further spellings of a missing value, such as "-999".
     categories
-        For CSV: columns to read as categories even though they hold numbers.
+        For tables: columns to read as categories even though they hold numbers.
     absent_chunks
         For Zarr: "fill" reads rows for which nothing is stored as the array's fill value.
     storage_options
@@ -48,6 +54,7 @@ class Sample:
     source: Any
     _: KW_ONLY
     columns: Sequence[str | int] | None = None
+    exclude: Sequence[str | int] | None = None
     rows: range | slice | tuple[int | None, int | None] | None = None
     where: Mapping[Any, Any] | None = None
     separator: str | None = None
@@ -80,9 +87,10 @@ class Sample:
             raise InputError(f"decimal and thousands must differ, but both are {self.decimal!r}")
         tidy = {
             "columns": column_names("columns", self.columns),
+            "exclude": column_names("exclude", self.exclude, may_be_empty=True),
             "categories": column_names("categories", self.categories),
             "rows": _as_slice(self.rows),
-            "where": {column: _several(values) for column, values in self.where.items()} if self.where else None,
+            "where": {column: _conditions(values) for column, values in self.where.items()} if self.where else None,
             "missing": None if self.missing is None else tuple(map(str, _several(self.missing))),
         }
         for option, value in tidy.items():
@@ -107,11 +115,13 @@ class Sample:
         return f"Sample({', '.join(parts)})"
 
 
-def column_names(option: str, given: Any) -> tuple[str | int, ...] | None:
+def column_names(option: str, given: Any, *, may_be_empty: bool = False) -> tuple[str | int, ...] | None:
     """One column or several, as a tuple of names and positions."""
     if given is None:
         return None
     names = _several(given)
+    if may_be_empty and not names:
+        return None
     if not names or any(isinstance(name, bool) or not isinstance(name, str | Integral) for name in names):
         raise InputError(f"{option} must be one or more column names or positions, not {given!r}")
     return tuple(str(name) if isinstance(name, str) else int(name) for name in names)
@@ -119,6 +129,22 @@ def column_names(option: str, given: Any) -> tuple[str | int, ...] | None:
 
 def _several(given: Any) -> tuple[Any, ...]:
     return tuple(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else (given,)
+
+
+def _conditions(given: Any) -> tuple[Any, ...]:
+    """Values and ranges. A range's times become text, which says the same and can be written into a script."""
+    values = list(_several(given))
+    for index, span in enumerate(values):
+        if isinstance(span, slice):
+            if span.step not in (None, "both", "right", "neither") or (span.start is None and span.stop is None):
+                raise InputError(f"a range in where must be slice(low, high) with at least one end, not {span!r}")
+            values[index] = slice(_plain(span.start), _plain(span.stop), span.step)
+    return tuple(values)
+
+
+def _plain(end: Any) -> Any:
+    kind = getattr(getattr(end, "dtype", None), "kind", "O")
+    return str(end) if kind == "M" or isinstance(end, date | time | Decimal) else end.item() if kind in "iuf" else end
 
 
 def _as_slice(rows: Any) -> slice | None:

@@ -1,113 +1,123 @@
 """Tables with typed columns, by way of Arrow."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from copy import copy
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import types
 
 from streamtu.core.errors import InputError
-from streamtu.sources.base import BATCH_BYTES, MOST_LABELS, Column, Source
-from streamtu.sources.categories import codes_of
-from streamtu.sources.times import A_TIMESTAMP, NOT_ISO, looks_like_times, seconds_of
+from streamtu.sources.arrays import ArraySource
+from streamtu.sources.base import MOST_LABELS, Column, Source, key_of
+from streamtu.sources.fields import Field, describe, encode, is_list, needs_head, vectors_of
 
-A_SAVED_INDEX = "unnamed, like a saved index"
 HEAD_ROWS = 1024  # enough to tell timestamps from other text
-
-
-def is_unnamed(name: str | int) -> bool:
-    """Whether this is what pandas calls a saved index, or a column that had no name."""
-    return bool(re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", str(name)))
-
-
-def is_text(stored: pa.DataType) -> bool:
-    stored = stored.value_type if types.is_dictionary(stored) else stored
-    return types.is_string(stored) or types.is_large_string(stored) or types.is_string_view(stored)
-
-
-def unreadable(name: str | int, holds: str) -> Column:
-    """A column that is left out, and is an error to name."""
-    problem = f"holds {holds}, which are neither numbers nor text: convert it, or do not name it"
-    return Column(name, unfit=f"neither numbers nor text ({holds})", problem=problem)
-
-
-def describe(name: str | int, head: pa.Array) -> Column:
-    """The column whose first cells these are. Only text needs any: for other types `head` may be empty."""
-    stored = head.type.value_type if types.is_dictionary(head.type) else head.type
-    is_number = types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored)
-    if is_text(stored) and looks_like_times(head.cast(pa.large_string())):
-        try:
-            seconds_of(head)
-        except pa.ArrowInvalid:
-            return Column(name, unfit=A_TIMESTAMP, problem=NOT_ISO)
-        return Column(name, unfit=A_TIMESTAMP)
-    if types.is_timestamp(stored) or types.is_date(stored) or types.is_time(stored):
-        return Column(name, unfit=A_TIMESTAMP)
-    if is_text(stored) or types.is_boolean(stored) or (is_number and types.is_dictionary(head.type)):
-        column = Column(name, "category")
-    elif is_number or types.is_duration(stored) or types.is_null(stored):
-        column = Column(name)
-    else:
-        return unreadable(name, f"{stored} values")
-    return replace(column, unfit=A_SAVED_INDEX) if is_unnamed(name) else column
-
-
-def encode(cells: pa.Array, column: Column, labels: dict[float, str] | None = None) -> np.ndarray | float:
-    """Cells as numbers or codes, with NaN for the missing ones."""
-    if column.problem or cells.null_count == len(cells):
-        return np.nan
-    if types.is_string_view(cells.type):
-        cells = cells.cast(pa.large_string())
-    if column.kind == "category":
-        return codes_of(cells, labels)
-    if types.is_dictionary(cells.type):
-        return np.append(encode(cells.dictionary, column), np.nan)[
-            cells.indices.cast(pa.int64()).fill_null(-1).to_numpy()
-        ]
-    if types.is_temporal(cells.type) or is_text(cells.type):
-        return seconds_of(cells)
-    return (cells.cast(pa.float64()) if types.is_decimal(cells.type) else cells).to_numpy(zero_copy_only=False)
+LEAST_BATCH_ROWS = 512  # each column of each batch costs some microseconds, so a wide table's batches are larger
 
 
 class Table(Source):
-    """A source that stores its columns apart, and reads only those that are selected."""
+    """A source that stores its fields apart, and reads only those that are selected.
+
+    A field is one column, or several if it is a vector. They are worked out when first asked for, so a table that is
+    only filtered is read once.
+    """
 
     is_table = True
     dtype = np.dtype(np.float64)
-    positions: Sequence[int]  # of the selected columns, among all that are stored
+    near_rows = LEAST_BATCH_ROWS
+    fields: Sequence[Field]
 
     @abstractmethod
-    def cells(self, start: int, stop: int) -> Iterator[list[pa.Array]]:
-        """The selected columns of the rows start to stop, a batch at a time."""
+    def cells(self, fields: Sequence[int], start: int, stop: int, step: int) -> Iterator[list[pa.Array]]:
+        """The fields at these positions in the rows start to stop, at most `step` rows at a time."""
+
+    @cached_property
+    def columns(self) -> tuple[Column, ...]:  # type: ignore[override]
+        return tuple(column for columns in self._described for column in columns)
+
+    @cached_property
+    def places(self) -> list[tuple[int, int]]:
+        """For each column, the position of its field and its place within that."""
+        return [(field, place) for field, columns in enumerate(self._described) for place in range(len(columns))]
+
+    @cached_property
+    def _described(self) -> list[list[Column]]:
+        heads: dict[int, pa.Array] = {}
+        waiting = [position for position, field in enumerate(self.fields) if needs_head(field)]
+        first, last = (0, min(self.rows, HEAD_ROWS)), (max(0, self.rows - HEAD_ROWS), self.rows)
+        for span in (first, last, (0, self.rows)):
+            for arrays in self.cells(waiting, *span, HEAD_ROWS) if waiting and self.rows else ():
+                heads |= {
+                    p: a for p, a in zip(waiting, arrays, strict=True) if p not in heads and a.null_count < len(a)
+                }
+                if all(position in heads for position in waiting):
+                    break
+            # Only a vector is worth a search of every row, since nothing else tells its length.
+            waiting = [p for p in waiting if p not in heads and (span is first or is_list(self.fields[p].type))]
+        return [describe(field, heads.get(position)) for position, field in enumerate(self.fields)]
+
+    def batch_rows(self) -> int:
+        return self.rows_for(len(self.columns), len({field for field, _ in self.places}))
+
+    def rows_for(self, columns: int, fields: int) -> int:
+        """How many rows make a batch of so many columns."""
+        return max(1, self.batch_bytes() // (8 * max(1, columns)), min(LEAST_BATCH_ROWS, fields // 4))
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        for arrays in self.cells(start, stop):
-            batch = np.empty((len(self.columns), len(arrays[0])))
-            for row, cells, column in zip(batch, arrays, self.columns, strict=True):
-                try:
-                    row[:] = encode(cells, column)
-                except pa.ArrowInvalid as error:
-                    raise InputError(f"cannot read column {column.name!r} of {self.name}: {error}") from None
-            yield batch.T
+        targets: dict[int, list[int]] = {}
+        for position, (field, _) in enumerate(self.places):
+            targets.setdefault(field, []).append(position)
+        for arrays in self.cells(list(targets), start, stop, self.batch_rows()):
+            if len(arrays) == 1 and self.columns[0].vector is not None:
+                yield self._encode(arrays[0], range(len(self.columns)))
+                continue
+            batch = np.empty((len(arrays[0]), len(self.columns)), order="F")
+            for cells, positions in zip(arrays, targets.values(), strict=True):
+                adjacent = positions[-1] - positions[0] == len(positions) - 1
+                batch[:, slice(positions[0], positions[-1] + 1) if adjacent else positions] = self._encode(
+                    cells, positions
+                )
+            yield batch
+
+    def _encode(self, cells: pa.Array, positions: Sequence[int]) -> np.ndarray:
+        """One field's cells as the columns at these positions."""
+        column = self.columns[positions[0]]
+        try:
+            if column.vector is None:
+                return encode(cells, column)[:, None]
+            length = len(self._described[self.places[positions[0]][0]])
+            places = [self.places[position][1] for position in positions]
+            vectors = vectors_of(cells, length)
+            return vectors if places == list(range(length)) else vectors[:, places]
+        except ValueError as error:
+            raise InputError(f"cannot read column {column.whole_name!r} of {self.name}: {error}") from None
 
     def select(self, positions: Sequence[int]) -> "Table":
+        places, columns = [self.places[p] for p in positions], tuple(self.columns[p] for p in positions)
         part = copy(self)
-        part.positions = [self.positions[p] for p in positions]
-        part.columns = tuple(self.columns[p] for p in positions)
+        part.places, part.columns = places, columns
         return part
+
+    def portable(self, start: int, stop: int) -> Source:
+        return ArraySource.holding(self, start, stop) if self.in_memory else self
 
     def labels(self, column: int, start: int, stop: int) -> dict[float, str]:
         labels: dict[float, str] = {}
         if self.columns[column].kind == "category":
-            for (cells,) in self.select([column]).cells(start, stop):
+            for (cells,) in self.cells([self.places[column][0]], start, stop, self.rows_for(1, 1)):
                 encode(cells, self.columns[column], labels)
                 if len(labels) >= MOST_LABELS:
                     break
         return labels
 
+    def texts_at(self, name: str | int, rows: Sequence[int]) -> list[str | None]:
+        found = [position for position, field in enumerate(self.fields) if key_of(field.name) == key_of(name)]
+        if not found:
+            return [None] * len(rows)
+        cells = [next(self.cells(found[:1], row, row + 1, HEAD_ROWS))[0][0].as_py() for row in rows]
+        return [None if cell is None else str(cell) for cell in cells]
+
     def buffer_bytes(self) -> int:
-        return 4 * BATCH_BYTES
+        return 4 * max(8 * len(self.columns) * min(self.rows, self.batch_rows()), self.batch_bytes())

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-A_TIMESTAMP = "a timestamp"
 NOT_ISO = "holds dates or times that are not in ISO form (2024-01-31 12:00:00): rewrite them so, or do not name it"
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -15,9 +14,8 @@ _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
     rf"|([a-z]{{3,9}},? )?(\d\d?(st|nd|rd|th|\.)?[- ]?{_MONTH}|{_MONTH} \d\d?(st|nd|rd|th)?,?)[- ]?(\d\d|\d{{4}})"
 )
-TIME_PATTERN = rf"(?i)^(({_DATE})((t|,? +){_CLOCK})?|{_CLOCK}|\d{{8}}t\d{{6}}z?)$"
-_SECONDS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1, "millisecond": 1e-3}
-_SECONDS |= {"microsecond": 1e-6, "nanosecond": 1e-9}
+_YEAR_AND_MONTH = r"(19|20)\d\d[-/](0[1-9]|1[0-2])"
+TIME_PATTERN = rf"(?i)^(({_DATE})((t|,? +){_CLOCK})?|{_CLOCK}|\d{{8}}t\d{{6}}z?|{_YEAR_AND_MONTH})$"
 
 
 def looks_like_times(texts: pa.Array) -> bool:
@@ -26,31 +24,31 @@ def looks_like_times(texts: pa.Array) -> bool:
     return len(texts) > 0 and pc.match_substring_regex(texts, TIME_PATTERN).true_count > 0.8 * len(texts)
 
 
-def seconds_of(cells: pa.Array) -> np.ndarray:
-    """Arrow's dates, times, durations or ISO text, in seconds. Other text raises `pyarrow.ArrowInvalid`."""
-    if not pa.types.is_temporal(cells.type):
-        texts = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
-        cells = _parse(pc.if_else(pc.equal(texts, ""), None, texts))
-    elif pa.types.is_date(cells.type):
-        cells = cells.cast(pa.timestamp("s"))
-    ticks = cells.view(pa.int32() if cells.type.bit_width == 32 else pa.int64())
-    return ticks.to_numpy(zero_copy_only=False) / {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[cells.type.unit]
-
-
-def _parse(texts: pa.Array) -> pa.Array:
+def times_of(texts: pa.Array) -> pa.Array:
+    """ISO text as timestamps, in UTC unless it gives an offset. Other text raises `pyarrow.ArrowInvalid`."""
+    texts = pc.utf8_trim_whitespace(texts.cast(pa.large_string()))
+    texts = pc.if_else(pc.equal(texts, ""), None, texts)
     first = "".join(texts.drop_null()[:1].to_pylist())
     if re.match(r"\d\d:", first):  # a time of day
         texts = pc.utf8_replace_slice(texts, 0, 0, "1970-01-01 ")
+    elif re.fullmatch(r"\d{4}-\d\d", first):  # a month
+        texts = pc.utf8_replace_slice(texts, 7, 7, "-01")
     zone = "UTC" if re.search(r":\d\d[.\d]*(Z|[+-][\d:]+)$", first) else None
-    return texts.cast(pa.timestamp("ns" if re.search(r"\.\d{7}", first) else "us", zone))
-
-
-def cf_clock(units: str, calendar: str) -> tuple[float, float] | None:
-    """The seconds in one step and at zero, for CF units such as "days since 2001-01-01". None if they cannot be had."""
-    step, _, origin = units.partition(" since ")
-    if calendar not in ("standard", "gregorian", "proleptic_gregorian"):
-        return None
     try:
-        return _SECONDS[step.strip().lower().removesuffix("s")], float(seconds_of(pa.array([origin]))[0])
-    except (KeyError, pa.ArrowInvalid):
-        return None
+        return texts.cast(pa.timestamp("us", zone))
+    except pa.ArrowInvalid:
+        return texts.cast(pa.timestamp("ns", zone))
+
+
+def ticks_of(cells: pa.Array) -> tuple[pa.Array, int]:
+    """Arrow's dates, times or durations as integers, and how many of those make a second."""
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("s"))
+    ticks = cells.view(pa.int32() if cells.type.bit_width == 32 else pa.int64())
+    return ticks, {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[cells.type.unit]
+
+
+def seconds_of(cells: pa.Array) -> np.ndarray:
+    """Arrow's dates, times, durations or ISO text, in seconds. Other text raises `pyarrow.ArrowInvalid`."""
+    ticks, per_second = ticks_of(cells if pa.types.is_temporal(cells.type) else times_of(cells))
+    return ticks.to_numpy(zero_copy_only=False) / float(per_second)

@@ -3,20 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamtu.core.errors import InputError
-from streamtu.sources.arrays import ArraySource
-from streamtu.sources.base import Column, Source, digest_of, spans
+from streamtu.sources.base import Source, digest_of, spans
+from streamtu.sources.fields import Field, unreadable
 from streamtu.sources.frames import to_arrow
 from streamtu.sources.locations import Location
 from streamtu.sources.matching import key_of, listed
-from streamtu.sources.tables import HEAD_ROWS, Table, describe, unreadable
-from streamtu.sources.times import A_TIMESTAMP, cf_clock
+from streamtu.sources.tables import HEAD_ROWS, Table
 from streamtu.sources.zarr_arrays import COMMITTED_ROWS, Variable, notes_on_fill
 
 Axes = tuple[tuple[str | None, int], ...]  # the name and the length of each
@@ -24,6 +22,8 @@ Axes = tuple[tuple[str | None, int], ...]  # the name and the length of each
 
 class Labelled:
     """A variable of an xarray dataset, read like one of a Zarr group."""
+
+    unfit = problem = ""
 
     def __init__(self, variable: Any) -> None:
         self.variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
@@ -37,53 +37,50 @@ class Variables(Table):
     """Each variable is read in slabs along its first axis, a whole number of its own chunks at a time."""
 
     def __init__(self, variables: dict[str, Any], name: str) -> None:
-        self.name, self.variables, self.positions = name, list(variables.values()), range(len(variables))
+        self.name, self.variables = name, list(variables.values())
         length, *others = min(variable.shape for variable in self.variables)
-        self.length, self.slab_rows = length, max(1, math.prod(others))
+        self.slab_rows = max(1, math.prod(others))
         self.rows = length * math.prod(others)
         self.unit_rows = max(1, *(variable.unit for variable in self.variables)) * self.slab_rows
-        self.columns = tuple(self._describe(*named) for named in variables.items())
+        self.fields = [self._field(*named) for named in variables.items()]
 
-    def _describe(self, name: str, variable: Any) -> Column:
+    def _field(self, name: str, variable: Any) -> Field:
         try:
-            if variable.dtype.kind not in "OSUT" or not self.rows:
-                return describe(name, to_arrow(np.empty(0, variable.dtype)))
-            head = variable.read(0, min(self.length, -(-HEAD_ROWS // self.slab_rows)))
-            return describe(name, to_arrow(head.ravel()[:HEAD_ROWS]))
+            if variable.dtype.kind not in "OSUT":
+                return Field(name, to_arrow(np.empty(0, variable.dtype)).type, variable.unfit, variable.problem)
+            first = to_arrow(variable.read(0, min(variable.shape[0], HEAD_ROWS // self.slab_rows + 1)).ravel()).type
+            return Field(name, pa.string() if pa.types.is_null(first) else first)
         except pa.ArrowException:
-            return unreadable(name, f"{variable.dtype} values")
+            return unreadable(name, variable.dtype)
 
-    def cells(self, start: int, stop: int) -> Iterator[list[pa.Array]]:
-        readers = [self._pieces(self.variables[p], start, stop) for p in self.positions]
-        for first, last in spans(start, stop, self.batch_rows()):
+    def cells(self, fields: Sequence[int], start: int, stop: int, step: int) -> Iterator[list[pa.Array]]:
+        readers = {field: self._pieces(self.variables[field], start, stop, step) for field in fields}
+        for first, last in spans(start, stop, step):
             yield [
-                pa.nulls(last - first) if column.problem else to_arrow(next(reader))
-                for column, reader in zip(self.columns, readers, strict=True)
+                pa.nulls(last - first) if self.fields[field].problem else to_arrow(next(reader))
+                for field, reader in readers.items()
             ]
 
-    def _pieces(self, variable: Any, start: int, stop: int) -> Iterator[np.ndarray]:
+    def _pieces(self, variable: Any, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
         """One variable's cells for each batch. What is left of its last chunk waits for the next."""
         unit, slab = max(1, variable.unit), self.slab_rows
         held, first = np.empty(0, variable.dtype), start
-        for low, high in spans(start, stop, self.batch_rows()):
+        for low, high in spans(start, stop, step):
             if (end := first + len(held)) < high:
                 slabs = min(-(-high // (unit * slab)) * unit, -(-stop // slab))
                 fresh = variable.read(end // slab, slabs).ravel()[end % slab :]
                 held, first = (np.concatenate([held[low - first :], fresh]) if low < end else fresh), low
             yield held[low - first : high - first]
 
-    def portable(self, start: int, stop: int) -> Source:
-        return ArraySource.holding(self, start, stop) if self.in_memory else self
-
     def buffer_bytes(self) -> int:
-        units = [max(1, self.variables[p].unit) * self.slab_rows * 8 for p in self.positions]
+        units = [max(1, self.variables[p].unit) * self.slab_rows * 8 for p, _ in self.places]
         return super().buffer_bytes() + sum(units) + 4 * max(units)
 
     def fingerprint(self) -> str:
-        variables = [self.variables[position] for position in self.positions]
+        variables = [self.variables[position] for position, _ in self.places]
         if self.in_memory or isinstance(variables[0], Labelled):
             return super().fingerprint()
-        return digest_of(self.rows, [(v.chunks.stamps(), vars(v.packing)) for v in variables])
+        return digest_of(self.rows, [(v.chunks.stamps(), v.conventions.attributes) for v in variables])
 
 
 def _sharing_axes(axes: dict[str, Axes], wanted: Collection[str] | None, name: str) -> tuple[list[str], list[str]]:
@@ -144,9 +141,6 @@ def open_group(
     for variable in variables.values():
         variable.neighbours = neighbours
     table = Variables(variables, location.name)
-    table.columns = tuple(
-        _with_clock(c, variables[key], arrays[key]) for c, key in zip(table.columns, kept, strict=True)
-    )
     table.in_memory = neighbours[0].stored.in_memory
     if growing:
         return table
@@ -158,19 +152,3 @@ def _axes(array: Any, committed: Any) -> Axes:
     names = array.attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
     shape = (committed, *array.shape[1:]) if array.shape and type(committed) is int else array.shape
     return tuple(zip(names or [None] * len(shape), shape, strict=False))
-
-
-def _with_clock(column: Column, variable: Variable, array: Any) -> Column:
-    """xarray stores a time as a count of steps since an origin that it picks for each store."""
-    units = str(array.attrs.get("units", ""))
-    if " since " not in units or column.kind != "number":
-        return column
-    clock = cf_clock(units, str(array.attrs.get("calendar", "standard")))
-    if clock is None:
-        problem = f"counts {units} in a way that cannot be turned into seconds: open the store with xarray"
-        return replace(column, unfit=A_TIMESTAMP, problem=problem)
-    packing, (step, origin) = variable.packing, clock
-    packing.scale, packing.offset, packing.used = packing.scale * step, packing.offset * step + origin, True
-    packing.markers.append(np.iinfo(np.int64).min)  # NaT
-    variable.dtype = np.dtype(np.float64)
-    return replace(column, unfit=A_TIMESTAMP)

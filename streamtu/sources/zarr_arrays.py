@@ -1,9 +1,8 @@
 """A Zarr array as rows: what its absent chunks mean, and how xarray packed its values."""
 
-import base64
 import math
 from collections.abc import Iterator, Sequence
-from numbers import Real
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource, array_columns, as_batch, batch_dtype
 from streamtu.sources.base import BATCH_BYTES, Source, digest_of, spans
+from streamtu.sources.conventions import Conventions
 from streamtu.sources.locations import Location
 from streamtu.sources.zarr_chunks import Chunks, rows_without_chunks
 
@@ -19,62 +19,31 @@ REMOTE_BATCHES = 4  # fetched together, to hide a remote store's latency
 MOST_LISTED_CHUNKS = 20_000
 
 
-class Packing:
-    """The CF conventions that xarray follows: raw values that mean missing, then a scale and an offset."""
-
-    def __init__(self, array: Any, name: str) -> None:
-        attributes = dict(array.attrs)
-        markers = [attributes.get("_FillValue"), *np.ravel(np.array(attributes.get("missing_value"), object))]
-        self.fill_is_marker = array.metadata.zarr_format == 2 and "_ARRAY_DIMENSIONS" in attributes
-        if self.fill_is_marker:
-            markers.append(array.fill_value)
-        try:
-            numbers = [_marker(marker) for marker in markers if marker is not None and array.dtype.kind in "iuf"]
-            self.scale = float(np.squeeze(attributes.get("scale_factor", 1)))
-            self.offset = float(np.squeeze(attributes.get("add_offset", 0)))
-        except (TypeError, ValueError):
-            raise InputError(f"{name} has a scale_factor, add_offset or fill attribute that is not a number") from None
-        self.markers = [number for number in numbers if number == number]
-        self.unsigned = array.dtype.kind == "i" and str(attributes.get("_Unsigned")).lower() == "true"
-        self.used = bool(self.markers) or self.unsigned or (self.scale, self.offset) != (1, 0)
-
-    def unpack(self, raw: np.ndarray) -> np.ndarray:
-        if not self.used:
-            return raw
-        values = (raw.view(raw.dtype.str.replace("i", "u")) if self.unsigned else raw).astype(np.float64)
-        with np.errstate(over="ignore"):
-            for marker in self.markers:
-                values[raw == marker] = np.nan
-        values *= self.scale
-        values += self.offset
-        return values
-
-
-def _marker(value: Any) -> int | float:
-    if isinstance(value, str) and value.endswith("="):  # how xarray writes a float in format 3
-        return np.frombuffer(base64.b64decode(value), "<f8").item()
-    return np.asarray(value).item() if isinstance(value, Real) else float(value)
-
-
 class Variable:
     """One array of a store, unpacked, and no longer than its committed rows."""
 
     def __init__(self, array: Any, location: Location, name: str, committed: Any = None, *, fill: bool) -> None:
         array_columns(array.shape[:1], name)
-        self.chunks, self.packing, self.name = Chunks(array, location, name), Packing(array, name), name
-        self.dtype = np.dtype(np.float64) if self.packing.used else array.dtype
+        self.chunks, self.conventions, self.name = Chunks(array, location, name), Conventions(array), name
+        self.unfit, self.problem = self.conventions.unfit, self.conventions.problem
+        self.dtype = np.dtype(np.float64) if self.conventions.attributes else array.dtype
         self.unit = array.chunks[0]
         committed = array.attrs.get(COMMITTED_ROWS, committed)
         if committed is not None and (type(committed) is not int or not 0 <= committed <= array.shape[0]):
             raise InputError(f"{name} has {array.shape[0]:,} rows, so its {COMMITTED_ROWS} cannot be {committed!r}")
         self.shape = (array.shape[0] if committed is None else committed, *array.shape[1:])
-        fill_value = self.chunks.fill
-        self.fill_is_missing = bool(fill_value != fill_value or fill_value in self.packing.markers)
+        self.fill_is_missing = self._is_missing(self.chunks.fill)
         self.committed = committed is not None
         self.vouched_for = self.committed or fill  # that every row was written
         self.stores_every_chunk = False
         self.neighbours = [self.chunks]  # the arrays that share its rows
         self.unwritten: list[tuple[int, int]] | None = None
+
+    def _is_missing(self, stored: Any) -> bool:
+        with suppress(ValueError, OverflowError):  # a fill value need not be a time that exists
+            value = stored if self.problem else self.conventions.decode(np.array([stored]))[0]
+            return bool(value != value)
+        return False
 
     def read(self, start: int, stop: int) -> np.ndarray:
         raw, has_chunk = self.chunks.read(start, stop)
@@ -82,7 +51,8 @@ class Variable:
             raise InputError(f"{self.name} is damaged: a chunk in rows {start:,} to {stop - 1:,} is missing")
         if has_chunk is not None and not (self.fill_is_missing or self.vouched_for or has_chunk.all()):
             self._refuse_unwritten(start, stop)
-        return self.packing.unpack(raw)
+        with self.chunks.location.reading(self.name):
+            return self.conventions.decode(raw)
 
     def _refuse_unwritten(self, start: int, stop: int) -> None:
         if self.unwritten is None:
@@ -99,8 +69,10 @@ class Variable:
         notes = []
         if (waiting := self.chunks.shape[0] - self.shape[0]) > 0:
             notes.append(f"the last {waiting:,} rows of {self.name} are not committed, and were not read")
-        if self.packing.fill_is_marker and self.chunks.fill == 0 and 0 in self.packing.markers:
+        if self.conventions.fill_is_marker and self.chunks.fill == 0 and self.fill_is_missing:
             notes.append(f"the fill value of {self.name} is 0, so its zeros are missing values, as in xarray")
+        if self.conventions.is_duration and self.conventions.units != "seconds":
+            notes.append(f"{self.name} counts {self.conventions.units}, which are read as seconds")
         return notes
 
 
@@ -126,6 +98,8 @@ class ZarrSource(Source):
         self.name = location.name
         self.columns = array_columns(array.shape, self.name)
         self.variable = Variable(array, location, self.name, fill=fill)
+        if self.variable.problem:
+            raise InputError(f"{self.name} {self.variable.problem}")
         self.dtype = batch_dtype(self.variable.dtype, self.name)
         self.rows, self.unit_rows = self.variable.shape[0], self.variable.unit
         self.in_memory = self.variable.chunks.stored.in_memory
@@ -180,4 +154,4 @@ class ZarrSource(Source):
     def fingerprint(self) -> str:
         if self.in_memory:
             return super().fingerprint()
-        return digest_of(self.rows, self.variable.chunks.stamps(), vars(self.variable.packing))
+        return digest_of(self.rows, self.variable.chunks.stamps(), self.variable.conventions.attributes)

@@ -1,5 +1,8 @@
 from contextlib import contextmanager
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from streamtu.sources.opening import open_samples
 
 
@@ -21,6 +24,19 @@ def cells_of(source):
         labels = source.labels(position, 0, source.rows)
         table[column.name] = [None if cell != cell else labels.get(cell, cell) for cell in cells.tolist()]
     return table
+
+
+def matched(*samples, **options):
+    with open_samples(samples, matched=True, **options) as sources:
+        assert sources[0].columns == sources[1].columns
+        return [cells_of(source) for source in sources]
+
+
+def saved(path, table, **options):
+    """Write a table as Parquet, and any folders above it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(table), path, **options)
+    return path
 
 
 def table_of(sample):

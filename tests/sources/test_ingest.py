@@ -124,7 +124,7 @@ def test_the_command_line_parsers():
     assert parse_columns('a, "b,c",2') == ["a", "b,c", "2"]
     assert parse_where(["month=6,7", "sex="]) == {"month": ["6", "7"], "sex": [None]}
     assert (parse_rows("0:500"), parse_rows("-5:")) == (slice(0, 500), slice(-5, None))
-    for parse, text in [(parse_rows, "5"), (parse_where, ["month>=7"]), (parse_where, ["month"]), (parse_columns, ",")]:
+    for parse, text in [(parse_rows, "5"), (parse_where, ["month!=7"]), (parse_where, ["month"]), (parse_columns, ",")]:
         with pytest.raises(tu.InputError):
             parse(text)
 

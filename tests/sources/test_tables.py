@@ -16,7 +16,7 @@ from streamtu import InputError, Sample
 from streamtu.sources import base
 from streamtu.sources.categories import codes_of
 from streamtu.sources.opening import open_samples
-from tests.sources.helpers import cells_of, opened, table_of, values_of
+from tests.sources.helpers import cells_of, matched, opened, table_of, values_of
 
 RNG = np.random.default_rng(0)
 KEPT = {
@@ -99,12 +99,6 @@ def test_codes_follow_their_definition():
     np.testing.assert_array_equal(codes_of(pa.array([*texts, " a ", "", None])), [*codes, codes[0], np.nan, np.nan])
 
 
-def matched(*samples, **options):
-    with open_samples(samples, matched=True, **options) as sources:
-        assert sources[0].columns == sources[1].columns
-        return [cells_of(source) for source in sources]
-
-
 def test_columns_match_by_name_or_else_by_position():
     x = {"a": [1], "Two words": [2]}
     assert matched(x, {" two  WORDS": [4], "A": [3]}) == [x, {"a": [3], "Two words": [4]}]
@@ -137,7 +131,6 @@ def test_a_sorted_measurement_and_a_counter_that_starts_again_stay():
         ({"a": [1, "x"]}, {"a": [1]}, "mixes values"),
         ({"a": [1], "b": [1, 2]}, {"a": [1]}, "differ in length"),
         (Sample({"t": ["1/2/2020"]}, columns="t"), {"t": [1]}, "ISO"),
-        (pl.LazyFrame({"a": [1]}), {"a": [1]}, "lazy"),
     ],
 )
 def test_tables_that_cannot_be_compared_are_refused(x, y, message):
@@ -156,7 +149,7 @@ def test_rarer_types():
     }
     expected = {name: [value, None] for name, value in zip(table, [1.25, 60, 86400, 1, 5, 0.5], strict=True)}
     assert table_of(Sample(table, columns=list(table))) == expected
-    with opened(pd.DataFrame({"v": [1], "list": [[1]], "z": [1j], "t": ["Jan 5, 2020"]})) as source:
+    with opened(pd.DataFrame({"v": [1], "list": [["a"]], "z": [1j], "t": ["Jan 5, 2020"]})) as source:
         assert list(dict(source.left_out)) == ["list", "z", "t"]
 
 
@@ -186,10 +179,10 @@ def test_a_parquet_folder_is_read_in_order_with_its_partitions(tmp_path):
     (tmp_path / "_SUCCESS").touch()
     assert table_of(tmp_path) == {"a.b": [1, 2.5, 3], "c": [None, "x", "y"], "k": [2, 2, 10]}
     assert table_of(Sample(tmp_path, columns="k")) == {"k": [2, 2, 10]}
-    for odd, message in [({"a.b": [1]}, "only one has 'c'"), ({"a.b": ["1"], "c": ["x"]}, "holds int64 .* but string")]:
-        pq.write_table(pa.table(odd), tmp_path / "z.parquet")
-        with pytest.raises(InputError, match=message):
-            table_of(tmp_path)
+    pq.write_table(pa.table({"a.b": ["1"], "c": ["x"]}), tmp_path / "k=10" / "z.parquet")
+    with pytest.raises(InputError, match=r"holds int64 in .*part\.2.* but string in .*z\.parquet"):
+        table_of(tmp_path)
+    assert list(table_of(Sample(tmp_path, exclude="a.b"))) == ["c", "k"]
 
 
 def test_a_damaged_parquet_file_is_named(tmp_path):

@@ -1,0 +1,162 @@
+"""A Parquet file, a folder or pattern of them, or a Delta table: its files, and those that a condition needs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from streamtu.core.errors import InputError
+from streamtu.sources.base import key_of
+from streamtu.sources.conditions import Condition
+from streamtu.sources.fields import Field, Schema
+from streamtu.sources.listing import File, list_files
+from streamtu.sources.locations import Location
+from streamtu.sources.matching import listed
+from streamtu.sources.parquet import ParquetSource, RowGroups, read_footer
+
+FOOTERS_IN_FLIGHT = 16
+Where = Mapping[Any, Sequence[Any]]
+
+
+class Lake:
+    """Files in the order of their names. None is opened until its rows are asked for."""
+
+    def __init__(self, location: Location, files: list[File], keys: Sequence[Field], notes: Sequence[str] = ()) -> None:
+        self.location, self.name, self.files, self.notes = location, location.name, files, tuple(notes)
+        self.keys = list(keys)  # the partition columns
+
+    def row_count(self, file: File) -> int:
+        """From the file's footer. One that has none yet raises `HalfWritten`."""
+        return read_footer(self.location, file)[0].num_rows
+
+    def source(self, files: Sequence[File] | None = None) -> ParquetSource:
+        """The rows of some files, in the order given."""
+        return self._open([(self.files if files is None else files, [])])[0]
+
+    def sources(self, wheres: Sequence[Where | None]) -> list[ParquetSource]:
+        """For each `where`, the row groups that may have rows which meet it. All have the same fields."""
+        conditions = [
+            [Condition(name, values, self.name) for name, values in (where or {}).items()] for where in wheres
+        ]
+        return self._open([(self._files_for(each), each) for each in conditions])
+
+    def _files_for(self, conditions: list[Condition]) -> list[File]:
+        chosen, met = np.ones(len(self.files), bool), {}
+        for condition in conditions:
+            for key in self.keys:
+                if key_of(key.name) == key_of(condition.column):
+                    met[key.name] = condition.test(self._values(key))
+                    chosen &= met[key.name]
+        files = [file for file, keep in zip(self.files, chosen, strict=True) if keep]
+        if met and met.keys() & set(read_footer(self.location, (files or self.files)[0])[0].schema.names):
+            return self.files  # a column that the files hold too means what they say
+        if not files:
+            name = min(met, key=lambda name: met[name].any())
+            values = dict.fromkeys(str(file.partition.get(str(name))) for file in self.files)
+            raise InputError(
+                f"no row of {self.name} has {' and '.join(map(str, conditions))}; "
+                f"the values of {name!r} include {listed(list(values))}"
+            )
+        return files
+
+    def _values(self, key: Field) -> pa.Array:
+        return pa.array([file.partition.get(str(key.name)) for file in self.files], key.type)
+
+    def _open(self, requests: Sequence[tuple[Sequence[File], list[Condition]]]) -> list[ParquetSource]:
+        """Read each footer once, however many requests name its file."""
+        schema, indexes = Schema(), set[str]()
+        parts: list[dict[str, RowGroups]] = [{} for _ in requests]
+        paths = [{file.path for file in files} for files, _ in requests]
+        files = list({file.path: file for some, _ in requests for file in some}.values())
+        known: pa.Schema = pa.schema([])
+        holders: dict[frozenset[str], int] = {}  # how many files have each set of columns
+        with ThreadPoolExecutor(FOOTERS_IN_FLIGHT if self.location.remote else 1) as pool:
+            for first in range(0, len(files), 4 * FOOTERS_IN_FLIGHT):
+                some = files[first : first + 4 * FOOTERS_IN_FLIGHT]
+                for file, (footer, check) in zip(
+                    some, pool.map(lambda file: read_footer(self.location, file), some), strict=True
+                ):
+                    with self.location.reading(file.name):
+                        stored = footer.schema.to_arrow_schema()
+                    names = frozenset(stored.names)
+                    if len(names) < len(stored):
+                        raise InputError(f"{file.name} has several columns with one name: rename them")
+                    holders[names] = holders.get(names, 0) + 1
+                    if stored != known:
+                        schema.add(known := stored, file.name)
+                        indexes.update(map(str, (stored.pandas_metadata or {}).get("index_columns", [])))
+                    for chosen, wanted, (_, conditions) in zip(parts, paths, requests, strict=True):
+                        if file.path in wanted:
+                            chosen[file.path] = RowGroups.of(file, footer, check, stored, conditions)
+        keys = {key.name: key for key in self.keys}
+        fields = [
+            replace(field, unfit="the table's index" if name in indexes else "", partition=name in keys)
+            for name, field in schema.fields.items()
+        ]
+        fields += [key for name, key in keys.items() if name not in schema.fields]
+        notes = list(self.notes)
+        if gained := [name for name in schema.fields if not all(name in names for names in holders)]:
+            notes.append(f"only some files of {self.name} have {listed(gained)}, read as missing in the others")
+        return [
+            ParquetSource(self.location, [chosen[file.path] for file in some], fields, notes)
+            for chosen, (some, _) in zip(parts, requests, strict=True)
+        ]
+
+
+def open_lake(location: Location) -> Lake:
+    """List the files as they are now."""
+    if location.holds("_delta_log"):
+        from streamtu.sources.delta import delta_files
+
+        return Lake(location, *delta_files(location))
+    files = list_files(location)
+    drafts = [file.relative for file in files if re.search(r"(?i)\.(tmp|part|partial|inprogress)$", file.relative)]
+    files = [file for file in files if file.relative not in drafts]
+    strays = [file.relative for file in files if not re.search(r"(?i)\.(parquet|parq|pq)$|(^|/)[^./]*$", file.relative)]
+    if len(strays) == len(files):
+        way_out = (
+            f": for others, give a pattern such as '{location.name}/*.{strays[0].split('.')[-1]}'" if files else ""
+        )
+        raise InputError(f"{location.name} is a folder, but not a Zarr store, and it holds no Parquet files{way_out}")
+    if strays and not location.is_pattern:
+        raise InputError(
+            f"{location.name} holds {listed(strays[:3])} beside its Parquet files: move them elsewhere, "
+            f"or give the pattern '{location.name.rstrip('/')}/**/*.parquet'"
+        )
+    notes = [f"skipped {listed(drafts)} in {location.name} as unfinished"] if drafts else []
+    return Lake(location, *_partitioned(files), notes)
+
+
+def _partitioned(files: list[File]) -> tuple[list[File], list[Field]]:
+    """The files with the values of the key=value folders above them, and a field for each key."""
+    folders = [f"/{file.relative.rpartition('/')[0]}/" for file in files]
+    names = dict.fromkeys(name for folder in folders for name in re.findall(r"/([^/=]+)=", folder))
+    hive = ds.HivePartitioning(pa.schema([(unquote(name), pa.string()) for name in names]))
+    parsed = {folder: ds.get_partition_keys(hive.parse(folder)) for folder in set(folders)}
+    keys, columns = [], {}
+    for name in hive.schema.names:
+        cells = _typed(pa.array([parsed[folder].get(name) or None for folder in folders], pa.string()))
+        everywhere = all(name in found for found in parsed.values())
+        unfit = "" if everywhere else "a partition key that only some files have"
+        keys.append(Field(name, cells.type, unfit, partition=True))
+        columns[name] = cells.to_pylist()
+    return [replace(f, partition={name: columns[name][i] for name in columns}) for i, f in enumerate(files)], keys
+
+
+def _typed(texts: pa.Array) -> pa.Array:
+    """Numbers if they all can be, and no spelling is lost by that: versions 1.1 and 1.10 are text."""
+    spellings = texts.drop_null().unique().to_pylist()
+    if not all(re.fullmatch(r"-?\d+(\.(\d|\d+[1-9]))?([eE][-+]?\d+)?", text) for text in spellings):
+        return texts
+    for kind in (pa.int64(), pa.float64()):
+        with suppress(pa.ArrowInvalid):
+            numbers = texts.cast(kind)
+            return numbers if len(numbers.drop_null().unique()) == len(spellings) else texts
+    return texts
