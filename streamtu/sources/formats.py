@@ -116,8 +116,8 @@ def is_stream(given: Any) -> bool:
     library = _library(given)
     if library == "dask":
         return hasattr(type(given), "columns")
-    in_memory = library in ("pandas", "polars", "pyarrow") and hasattr(type(given), "__len__")
-    return not in_memory and any(hasattr(type(given), method) for method in _STREAM_METHODS)
+    has_own_reader = library == "xarray" or (library and hasattr(type(given), "__len__"))
+    return not has_own_reader and any(hasattr(type(given), method) for method in _STREAM_METHODS)
 
 
 def _library(given: Any) -> str:

@@ -32,6 +32,9 @@ class Grouped(Source):
     def labels(self, column: int, start: int, stop: int) -> dict[float, str]:
         return self.keyed.labels(column, start, stop)
 
+    def texts_at(self, name: str | int, rows: Sequence[int]) -> list[str | None]:
+        return self.keyed.texts_at(name, rows)
+
     def buffer_bytes(self) -> int:
         return self.keyed.buffer_bytes()
 
