@@ -87,7 +87,10 @@ def _remote_files(location: Location, root: str, deep: bool) -> dict[str, tuple[
     details = filesystem.info(root)
     found = {root: details}
     if details["type"] == "directory" or (not details["size"] and filesystem.isdir(root)):
-        found = filesystem.find(root, maxdepth=None if deep else 1, detail=True, on_error="raise")
+        # An object store lists all its keys at once. Others go folder by folder, and by default pass over a failure.
+        is_flat = filesystem.async_impl and not location.path.startswith("http")
+        strict = {} if is_flat else {"on_error": "raise"}
+        found = filesystem.find(root, maxdepth=None if deep else 1, detail=True, **strict)
         found.pop(root, None)
     return {path: (facts["size"], _modified(facts), stamp_of(facts)) for path, facts in found.items()}
 
