@@ -71,3 +71,61 @@ def two_samples(kind, rows, columns, shift=0.0, ratio=1):
         return x, y
 
     return draw
+
+
+def with_slow_part(rng, rows, columns):
+    """Noise, and an AR(1) part with a fortieth of the sample for its length that makes the mean 5 times as variable."""
+    length = rows / 40
+    slow = autoregressive(np.exp(-1 / length))(rng, rows, columns)
+    return normal(rng, rows, columns) + np.sqrt(2 / length) * slow
+
+
+def day_effects(rng, rows, columns):
+    """32 days, each with a normal level of its own."""
+    return normal(rng, rows, columns) + 0.3 * normal(rng, 32, columns)[np.arange(rows) * 32 // rows]
+
+
+def cycle(period):
+    """A sine wave from a random start, with noise. Each column lags the one before by a tenth of a turn."""
+
+    def draw(rng, rows, columns):
+        turns = np.arange(rows)[:, None] / period + rng.random() + np.arange(columns) / 10
+        return np.sin(2 * np.pi * turns) + 0.3 * normal(rng, rows, columns)
+
+    return draw
+
+
+def shuffled_and_ordered(rows, columns):
+    """A way to draw an AR(0.99) series as y, and as x some rows of a far longer one, shuffled."""
+
+    def draw(rng):
+        return normal(rng, rows, columns), autoregressive(0.99)(rng, rows, columns)
+
+    return draw
+
+
+def interleaved_groups(rows, columns, *, related_sides=False):
+    """A way to draw two tables of users with 30 rows each on average, where each user has a level of their own.
+
+    The user is in column 0. With `related_sides`, both tables are sides of the same rows, and so have the same users.
+    """
+
+    def draw(rng):
+        users = [rng.integers(rows // 30, size=rows) for _ in "xy"]
+        users = [users[0], users[0]] if related_sides else [users[0], users[1] + rows]
+        levels = [normal(rng, 2 * rows, columns)[each] for each in users]
+        x, y = (level + normal(rng, rows, columns) for level in levels)
+        return np.c_[users[0], x], y if related_sides else np.c_[users[1], y]
+
+    return draw
+
+
+def stretch_shifted(rows, columns, start, stop, shift):
+    """A way to draw normal (x, y), where y's first column is moved between two shares of the way through."""
+
+    def draw(rng):
+        x, y = two_samples(normal, rows, columns)(rng)
+        y[round(start * rows) : round(stop * rows), 0] += shift
+        return x, y
+
+    return draw

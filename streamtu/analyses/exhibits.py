@@ -31,7 +31,7 @@ class KeptTable(Table):
     """A table's terms, without the far larger sums that gave them."""
 
     def __init__(self, table: Table) -> None:
-        self.counts, self.order, self.spaced, self.inflation = table.sizes, table.order, table.spaced, table.inflation
+        self.counts, self.order = table.sizes, table.order
         self._kept, self._diagonal, self._rest = table.terms, table.expected_diagonal(), table.next_variance()
 
     def row_estimate(self) -> float:
@@ -48,9 +48,10 @@ class KeptTable(Table):
 
 
 class Exhibits(NamedTuple):
-    table: KeptTable
+    table: KeptTable  # along the rows
+    independent: KeptTable  # with the units that give the null law
+    conclusions: tuple[str, str]  # what it means to reject, and not to
     null_value: float
-    doubted: bool  # the order of the rows made the test stricter than the table's null law
     explainable: bool
     script: str  # Python that repeats the run
     pictures: tuple[Picture, ...] = ()  # of the first changed columns, or pairs

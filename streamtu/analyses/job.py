@@ -11,6 +11,7 @@ from streamtu.analyses.results import Input, Plan
 from streamtu.core.errors import InputError, check_count
 from streamtu.core.scheme import Piece, Scheme
 from streamtu.core.table import Table
+from streamtu.core.units import Runs, deal
 from streamtu.engine.graph import admit, check_work, reduce
 from streamtu.engine.memory import Footprint, footprint, read_bytes
 from streamtu.engine.options import Engine
@@ -19,12 +20,13 @@ from streamtu.inference.method import Request
 from streamtu.sketch.pilot import Pilot, take_pilots
 from streamtu.sources.arrays import ArraySource, Shuffled
 from streamtu.sources.base import Source
+from streamtu.sources.grouped import Grouped, Reordered
 from streamtu.sources.opening import open_samples
 from streamtu.statistics.base import Model, Statistic
 from streamtu.statistics.draws import ByDraws, draws_scheme
 
 SMALL_CELLS = 2**22  # a sample up to this size is read once and kept, which spares the pilot a second reading
-MOST_SHUFFLED_CELLS = 2**28
+MOST_REORDERED_CELLS = 2**28
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +52,13 @@ class Job:
         """A stream of its own for each use, so that no use changes another's numbers."""
         return np.random.default_rng([self.seed, purpose])
 
+    @property
+    def grouped(self) -> bool:
+        return any(isinstance(source, Grouped) for source in self.sources)
+
     def is_loaded(self, sample: int) -> bool:
-        """Whether a sample is read whole at the start: if it is small, or to shuffle it where dealing cannot."""
-        if self.shuffle:
+        """Whether a sample is read whole at the start: if it is small, or to reorder it where dealing cannot."""
+        if self.shuffle or self.grouped:
             return self.scheme.runs.deal[sample] is None
         return _cells(self.sources[sample]) <= SMALL_CELLS and not self.sources[sample].in_memory
 
@@ -87,12 +93,12 @@ class Job:
         """Fit the statistic to the pilot, and summarise every row."""
         pieces, needs = self._weigh()
         admit(needs, len(pieces), engine)
-        sources = [self._load(i) if self.is_loaded(i) else source for i, source in enumerate(self.sources)]
+        sources, scheme = self._prepare()
         pilots = take_pilots(sources)
-        model = self.statistic.fit(pilots, self.scheme, self.rng(0))
+        model = self.statistic.fit(pilots, scheme, self.rng(0))
         route = ByDraws(model, self.statistic.order, self.request.draws, self.seed) if self.request.draws else model
         settings = None if engine.checkpoint is None else (self.seed, self._probe(model, pilots))
-        sums = reduce(route.summarise, sources, self.scheme, engine, needs=needs, name="test", settings=settings)
+        sums = reduce(route.summarise, sources, scheme, engine, needs=needs, name="test", settings=settings)
         if not all(np.isfinite(patch.values).all() for patch in sums.values()):
             raise InputError("the statistic's sums overflowed: rescale the data, or the function that gives them")
         return Reduced(sources, pilots, model, route.finish({name: patch.values for name, patch in sums.items()}))
@@ -104,6 +110,13 @@ class Job:
         places = (np.roll(rows, shift) for shift in range(self.statistic.order))
         return model.h(*(tuple(each[place] for each in encoded) for place in places))
 
+    def _prepare(self) -> tuple[list[Source], Scheme]:
+        """The sources as the tasks are to read them, and the scheme for those."""
+        if self.grouped and self.is_loaded(0):
+            sources, runs = _gather_groups(self.sources, self.scheme.runs.count, _dealing_seed(self.seed, 0))
+            return sources, replace(self.scheme, runs=runs)
+        return [self._load(i) if self.is_loaded(i) else source for i, source in enumerate(self.sources)], self.scheme
+
     def _load(self, sample: int) -> Source:
         source = self.sources[sample]
         if self.shuffle:
@@ -112,7 +125,9 @@ class Job:
 
 
 @contextmanager
-def open_sources(data: Any, statistic: Statistic, columns: Sequence[str | int] | None) -> Iterator[list[Source]]:
+def open_sources(
+    data: Any, statistic: Statistic, columns: Sequence[str | int] | None, group: str | int | None = None
+) -> Iterator[list[Source]]:
     """Open the samples, and check that the statistic can take them."""
     if not isinstance(statistic, Statistic):
         raise InputError(f"statistic must be an instance such as streamtu.MMD(), not {statistic!r}")
@@ -120,7 +135,7 @@ def open_sources(data: Any, statistic: Statistic, columns: Sequence[str | int] |
     if len(samples) not in statistic.sample_counts:
         wanted = " or ".join(("one sample", "a tuple of two samples, (x, y)")[n - 1] for n in statistic.sample_counts)
         raise InputError(f"{name} takes {wanted}, but was given {len(samples)}")
-    with open_samples(samples, columns=columns, matched=statistic.compares) as sources:
+    with open_samples(samples, columns=columns, matched=statistic.compares, group=group) as sources:
         first, last = sources[0], sources[-1]
         if statistic.aligned and first.rows != last.rows:
             raise InputError(
@@ -140,25 +155,64 @@ def make_job(statistic: Statistic, sources: list[Source], request: Request, *, s
         )
     scheme = draws_scheme(sources, request, statistic.order) if request.draws else statistic.scheme(sources, request)
     seed = seed_of(rng)
-    if shuffle:
-        scheme = replace(scheme, runs=replace(scheme.runs, deal=_deal(statistic, sources, scheme, seed)))
+    if any(isinstance(source, Grouped) for source in sources):
+        if scheme.reading == "runs":
+            raise InputError(
+                f"on the {scheme.route} route, rows of one group would meet in h, so it cannot take group=: "
+                "use TwoStage() or Full(), and for your own h route='exact'"
+            )
+        if scheme.route != "features":
+            _check_reorderable(sum(map(_cells, sources)), scheme, "group=")
+        else:  # one seed puts a group in the same run of both samples
+            scheme = replace(scheme, runs=replace(scheme.runs, deal=(_dealing_seed(seed, 0),) * 2))
+    elif shuffle:
+        scheme = replace(scheme, runs=replace(scheme.runs, deal=_shuffling_seeds(statistic, sources, scheme, seed)))
     return Job(statistic, sources, request, scheme, shuffle, seed)
 
 
-def _deal(statistic: Statistic, sources: list[Source], scheme: Scheme, seed: int) -> tuple[int | None, ...]:
+def _dealing_seed(seed: int, sample: int) -> int:
+    return int(np.random.default_rng([seed, 1 + sample]).integers(2**62))
+
+
+def _shuffling_seeds(statistic: Statistic, sources: list[Source], scheme: Scheme, seed: int) -> tuple[int | None, ...]:
     """A seed for each sample that is dealt to runs as it streams past. The others are shuffled in memory."""
     seeds: list[int | None] = []
     for sample, source in enumerate(sources):
         cells = sum(map(_cells, sources)) if statistic.aligned else _cells(source)
-        dealt = scheme.route == "features" and cells > SMALL_CELLS and source.rows >= 64 * scheme.runs.count
-        if not dealt and cells > MOST_SHUFFLED_CELLS:
-            raise InputError(
-                f"on the {scheme.route} route, shuffle=True holds the rows in memory, and takes at most "
-                f"{MOST_SHUFFLED_CELLS:,} values, not {cells:,}: use the features route, or shuffle the data as stored"
-            )
-        stream = np.random.default_rng([seed, 1 if statistic.aligned else 1 + sample])
-        seeds.append(int(stream.integers(2**62)) if dealt else None)
+        if scheme.route == "features" and cells > SMALL_CELLS and source.rows >= 64 * scheme.runs.count:
+            seeds.append(_dealing_seed(seed, 0 if statistic.aligned else sample))
+        else:
+            _check_reorderable(cells, scheme, "shuffle=True")
+            seeds.append(None)
     return tuple(seeds)
+
+
+def _check_reorderable(cells: int, scheme: Scheme, option: str) -> None:
+    if cells > MOST_REORDERED_CELLS:
+        raise InputError(
+            f"on the {scheme.route} route, {option} holds the rows in memory, and takes at most "
+            f"{MOST_REORDERED_CELLS:,} values, not {cells:,}: use the features route, or fewer rows"
+        )
+
+
+def _gather_groups(sources: list[Source], count: int, seed: int) -> tuple[list[Source], Runs]:
+    """The samples in memory, with the rows of each of `count` runs of groups together. Empty runs are left out."""
+    held = [(source.keyed if isinstance(source, Grouped) else source).read(0, source.rows) for source in sources]
+    dealt = [
+        deal(values[:, -1], source.rows, seed, count)
+        for source, values in zip(sources, held, strict=True)
+        if isinstance(source, Grouped)
+    ]
+    if len(dealt) < len(sources):  # the two sides of a row have one key
+        dealt *= 2
+    counts = np.array([np.bincount(runs, minlength=count) for runs in dealt])
+    counts = counts[:, counts.any(0)]
+    gathered: list[Source] = [
+        Reordered(source, values[:, : len(source.columns)], np.argsort(runs, kind="stable"))
+        for source, values, runs in zip(sources, held, dealt, strict=True)
+    ]
+    cuts = tuple((0, *each.cumsum().tolist()) for each in counts)
+    return gathered, Runs(tuple(source.rows for source in sources), 1, counts.shape[1], cuts=cuts)
 
 
 def _cells(source: Source) -> int:

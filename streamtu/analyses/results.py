@@ -59,13 +59,25 @@ class PairChange:
         return " and ".join(map(column_title, self.names))
 
 
+@dataclass(frozen=True)
+class Remark:
+    """Something to be said of a test, without its words."""
+
+    kind: str
+    sample: str = ""
+    columns: tuple[str | int, ...] = ()
+    rows: tuple[int, int] | None = None
+    count: int = 0
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(Reportable):
     """The outcome of `u_test`. docs/reference.md describes every field."""
 
     verdict: str
-    summary: str
     pvalue: float
+    evidence: str
+    pvalues: dict[str, float]
     statistic: float
     estimate: float
     interval: tuple[float, float]
@@ -77,9 +89,7 @@ class Result(Reportable):
     changed_columns: list[str | int]
     column_details: list[ColumnChange]
     changed_pairs: list[PairChange]
-    reason: str
     unsteady_columns: tuple[str | int, ...]
-    notes: tuple[str, ...]
     inputs: tuple[Input, ...]
     # What was asked.
     test: str
@@ -89,6 +99,7 @@ class Result(Reportable):
     tolerance: float
     dependence: str
     shuffle: bool
+    group: str | int | None
     seed: int
     # How it was computed.
     route: str
@@ -98,7 +109,25 @@ class Result(Reportable):
     units: int
     null: str
     v: float | None
+    _worded = ("summary", "reason", "notes")
+    _doubts: tuple[Remark, ...]
+    _remarks: tuple[Remark, ...]
     _exhibits: "Exhibits"
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a sentence."""
+        return self._presenter.summary(self)
+
+    @property
+    def reason(self) -> str:
+        """Why the test is inconclusive, and the way out."""
+        return self._presenter.reason(self)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Anything else to know."""
+        return self._presenter.notes(self)
 
 
 @dataclass(frozen=True, repr=False)

@@ -23,6 +23,9 @@ _job_options = option_groups(
 )
 Columns = Annotated[str | None, typer.Option(metavar="A,B", help="Use only these columns, by name or position.")]
 Shuffle = Annotated[bool, typer.Option("--shuffle", help="The order of the rows means nothing, as in a sorted table.")]
+Group = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="A column that says whose row it is, such as a user.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -40,9 +43,14 @@ def run_test(
         str, typer.Option(help="auto allows for ordered rows; none takes them as independent.")
     ] = "auto",
     shuffle: Shuffle = False,
-    explain: Annotated[bool, typer.Option(help="mmd, energy: find which columns changed, in one more pass.")] = True,
+    group: Group = None,
+    explain: Annotated[
+        bool | None, typer.Option(help="mmd, energy: find which columns changed, as is the default.")
+    ] = None,
     rng: Annotated[int, typer.Option(help="The seed.")] = 0,
-    check: Annotated[bool, typer.Option("--check", help="Exit with status 3 if the null is rejected.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with status 3 if rejected, and 4 if inconclusive.")
+    ] = False,
     as_json: Json = False,
     report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write a page to show others.")] = None,
     method: Any,
@@ -64,9 +72,10 @@ def run_test(
         alternative=alternative,
         dependence=dependence,
         shuffle=shuffle,
+        group=group,
         columns=parse_columns(columns),
         tolerance=tolerance,
-        explain=explain,
+        explain=statistic.compares if explain is None else explain,
         rng=rng,
         engine=engine,
     )
@@ -77,8 +86,8 @@ def run_test(
             from streamtu.present.result_page import write_report
 
             write_report(result, report, _command(context), paths)
-    if check and result.verdict == "rejected":
-        raise typer.Exit(3)
+    if check:
+        raise typer.Exit({"not rejected": 0, "rejected": 3, "inconclusive": 4}[result.verdict])
 
 
 def _command(context: typer.Context) -> str:
@@ -107,11 +116,18 @@ def show_plan(
     samples: Samples,
     columns: Columns = None,
     shuffle: Shuffle = False,
+    group: Group = None,
     as_json: Json = False,
     method: Any,
     engine: Any,
     reading: dict[str, Any],
 ) -> None:
     """Show the route, tasks, reading and memory that a test would take, without running it."""
-    options = {"method": method, "shuffle": shuffle, "columns": parse_columns(columns), "engine": engine}
+    options = {
+        "method": method,
+        "shuffle": shuffle,
+        "group": group,
+        "columns": parse_columns(columns),
+        "engine": engine,
+    }
     show(tu.plan(samples(statistic, reading), statistic, **options), as_json)

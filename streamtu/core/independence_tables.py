@@ -30,7 +30,6 @@ def circular_delta(products: float, row_products: float, first: float, second: f
 class ProductTable(Table):
     """From exact sums. `whole` and `inner` hold each run's share of an estimator's sums, for the sample and its block.
 
-    `local` is `sums` with each run centred on its own means, which merging cannot keep up.
     `variance` is the product of the two sides' total variances, for kernels that have one.
     """
 
@@ -42,26 +41,20 @@ class ProductTable(Table):
         sums: np.ndarray,
         whole: np.ndarray,
         inner: np.ndarray,
-        local: np.ndarray,
         estimator: Estimator,
         variance: float | None,
     ) -> None:
-        self.counts, self.sums, self.whole, self.inner, self.local = counts, sums, whole, inner, local
+        self.counts, self.sums, self.whole, self.inner = counts, sums, whole, inner
         self.estimator, self.variance, self.definite = estimator, variance, variance is not None
 
     def row_estimate(self) -> float:
         return self.estimator(*np.append(self.whole.sum(0), self.counts.sum()))
 
-    def block_estimates(self, edges: np.ndarray, *, by_rows: bool) -> np.ndarray:
-        if not by_rows:
-            return super().block_estimates(edges, by_rows=False)
+    def row_estimates(self, edges: np.ndarray) -> np.ndarray:
         return np.array([self.estimator(*sums) for sums in np.add.reduceat(np.c_[self.inner, self.counts], edges[:-1])])
 
     def expected_diagonal(self) -> np.ndarray | None:
         return None if self.variance is None else self.variance / self.counts
-
-    def local_terms(self) -> np.ndarray | None:
-        return self.local / np.outer(self.counts, self.counts) if len(self.local) == len(self) else None
 
     def _terms(self) -> np.ndarray:
         return self.sums / np.outer(self.counts, self.counts)
@@ -92,10 +85,6 @@ class CrossTable(Table):
     def expected_diagonal(self) -> np.ndarray:
         return self.variance / self.counts
 
-    def local_terms(self) -> np.ndarray:
-        covariances = _covariances(self.cross, self.first, self.second, self.counts).reshape(len(self), -1)
-        return covariances @ covariances.T
-
     def _terms(self) -> np.ndarray:
         first, second = self.means
         embeddings = self.cross - (self.first - self.counts[:, None] * first)[:, :, None] * second
@@ -122,18 +111,7 @@ class ContingencyTable(Table):
         row_products = first @ cells.sum(1) @ cells @ (second @ cells.sum(0))
         return circular_delta(np.vdot(cells, first @ cells @ second.T), row_products, 0, 0, cells.sum())
 
-    def local_terms(self) -> np.ndarray:
-        return self._products(_covariances(self.cells, self.cells.sum(2), self.cells.sum(1), self.counts))
-
     def _terms(self) -> np.ndarray:
-        return self._products(self.cells / self.counts[:, None, None])
-
-    def _products(self, shares: np.ndarray) -> np.ndarray:
+        shares = self.cells / self.counts[:, None, None]
         turned = self.kernels[0] @ shares @ self.kernels[1].T
         return 3 * shares.reshape(len(self), -1) @ turned.reshape(len(self), -1).T
-
-
-def _covariances(cross: np.ndarray, first: np.ndarray, second: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Each run's own covariance of the two sides, from its sums."""
-    counts = counts[:, None, None]
-    return (cross - first[:, :, None] * second[:, None, :] / counts) / counts

@@ -4,13 +4,15 @@ import math
 from dataclasses import fields, is_dataclass
 from importlib import import_module
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 PRESENTERS: dict[str, str] = {}  # from a record's class name to a module's name; see streamtu/__init__.py
 
 
 class Record:
     """Plain fields, which print through their presenter's `text(record)`."""
+
+    _worded: ClassVar[tuple[str, ...]] = ()  # properties that the presenter words, and that count as fields
 
     @property
     def _presenter(self) -> Any:
@@ -38,7 +40,8 @@ class Reportable(Record):
 def plain(value: Any) -> Any:
     """A value in the types of strict JSON, with None for a number that is not finite."""
     if is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value) if field.name[0] != "_"}
+        names = [field.name for field in fields(value)] + list(getattr(value, "_worded", ()))
+        return {name: plain(getattr(value, name)) for name in names if not name.startswith("_")}
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers

@@ -38,8 +38,6 @@ class SubsetTable(Table):
         return np.where(subsets > 0, self.sums, 0), subsets
 
     def run_estimate(self) -> float:
-        if self.spaced:
-            return super().run_estimate()
         sums, subsets = self._apart()
         return float(sums.sum() / subsets.sum())
 

@@ -21,9 +21,6 @@ class Table(ABC):
     order = 2  # d + 1: how many runs meet in one term
     definite = False  # the terms are inner products <D_a, D_b>, diagonal included, so θ cannot be negative
     arity = 2  # the fewest runs that an estimate between runs needs
-    spaced = False  # terms between neighbouring runs are left out too
-    inflation = 1.0  # of the variance of a sum over runs, from the correlation that is left between neighbours
-    wander = 1.0  # if the sample wanders throughout, its mean's variance as a multiple of that among its runs
     counts: np.ndarray
 
     @property
@@ -50,9 +47,6 @@ class Table(ABC):
     def weights(self) -> np.ndarray:
         """The weight of each term in the estimate: zero where a run meets itself, and 1 in all."""
         weights = distinct_products(self.sizes, self.order)
-        if self.spaced:
-            np.fill_diagonal(weights[1:], 0)
-            np.fill_diagonal(weights[:, 1:], 0)
         return weights / weights.sum()
 
     @cached_property
@@ -64,17 +58,19 @@ class Table(ABC):
         """The U-statistic without the subsets that have two rows in one run."""
         return float(np.vdot(self.weights, self.terms))
 
-    def block_estimates(self, edges: np.ndarray, *, by_rows: bool) -> np.ndarray:
-        """U_j for the blocks of runs between the edges."""
-        blocks = (self.select(start, stop) for start, stop in pairwise(edges))
-        return np.array([block.row_estimate() if by_rows else block.run_estimate() for block in blocks])
+    def row_estimates(self, edges: np.ndarray) -> np.ndarray:
+        """The U-statistic of the rows of each block of runs between the edges."""
+        return np.array([self.take(np.arange(start, stop)).row_estimate() for start, stop in pairwise(edges)])
+
+    def by_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        """For a definite table: the rows in each (sample, run), and the inner products of all those runs' means.
+
+        The mean embedding is the first sample's mean, less the second's if there is one.
+        """
+        return self.sizes[None], self.terms
 
     def expected_diagonal(self) -> np.ndarray | None:
         """The mean of H_aa under the null, for independent rows, where the rows themselves tell it."""
-        return None
-
-    def local_terms(self) -> np.ndarray | None:
-        """For a relation between two sides, the terms with each run centred on its own means."""
         return None
 
     def next_variance(self) -> float:
@@ -90,35 +86,24 @@ class Table(ABC):
         squares = np.vdot(distinct_products(self.sizes, self.order), self.centred**2)
         return math.sqrt(squares / free_terms(len(self), self.order))
 
-    def ordered(self, inflation: float, wander: float) -> Self:
-        """This table for runs that may resemble their neighbours, whose terms would then bias the estimate."""
-        table = self._copy(keep_terms=True)
-        table.spaced, table.inflation, table.wander = self.order == 2, inflation, wander
-        return table
-
     def merge(self, edges: np.ndarray) -> Self:
         """The table of the longer runs between the edges."""
         if len(edges) - 1 == len(self):
             return self
         return self._along_runs(lambda values, axis: np.add.reduceat(values, edges[:-1], axis=axis))
 
-    def select(self, start: int, stop: int) -> Self:
-        """The table of the runs from start to stop."""
-        if stop - start == len(self):
+    def take(self, runs: np.ndarray) -> Self:
+        """The table of some of the runs, in ascending order."""
+        if len(runs) == len(self):
             return self
-        return self._along_runs(lambda values, axis: values[(slice(None),) * axis + (slice(start, stop),)])
-
-    def interleaved(self, blocks: int) -> Self:
-        """The table with its runs dealt to the blocks in turn, so that every block spans the whole sample."""
-        order = np.arange(len(self)).reshape(-1, blocks).T.ravel()
-        return self._along_runs(lambda values, axis: values.take(order, axis))
+        return self._along_runs(lambda values, axis: values.take(runs, axis))
 
     def _run_axes(self) -> dict[str, int]:
         return self.axes
 
-    def _copy(self, *, keep_terms: bool = False) -> Self:
+    def _copy(self) -> Self:
         table = copy(self)
-        for cached in ("terms", "weights", "centred", "spaced")[keep_terms:]:
+        for cached in ("terms", "weights", "centred"):
             vars(table).pop(cached, None)
         return table
 

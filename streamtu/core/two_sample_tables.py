@@ -1,4 +1,13 @@
-"""The tables of statistics that compare two samples: H_ab = <D_a, D_b>, for the difference D_a of the runs' means."""
+"""The tables of statistics that compare two samples: H_ab = <D_a, D_b>, for the difference D_a of the runs' means.
+
+Run a holds n_a of X's N rows, whose embeddings add up to S_a, and m_a of Y's M rows, which add up to T_a. With μ the
+mean of both samples, its part of the difference between the samples' means is
+
+    w_a D_a = (S_a − n_a μ) / N − (T_a − m_a μ) / M,    w_a = (n_a / N + m_a / M) / 2.
+
+Where the run holds the same share of both samples, μ cancels. Runs of groups seldom do, and may be empty in one sample.
+This is the linearisation that cluster-robust variances use (Liang and Zeger, 1986).
+"""
 
 from abc import abstractmethod
 from typing import ClassVar
@@ -12,57 +21,100 @@ class TwoSampleTable(Table):
     """`counts` holds each run's rows in both samples. With `matches`, a row is never compared with its own pair."""
 
     definite = True
-    matches: np.ndarray | None  # each run's sum of k(x_i, y_i)
+
+    def __init__(self, counts: np.ndarray, sums: np.ndarray, matches: np.ndarray | None) -> None:
+        self.counts, self.sums = counts, sums
+        self.matches = matches  # each run's sum of k(x_i, y_i)
+        self.rows = counts.sum(0)  # N and M, which a part of the table keeps
+
+    @property
+    def shares(self) -> np.ndarray:
+        """w_a."""
+        return (self.counts / self.rows).mean(1)
 
     @property
     def sizes(self) -> np.ndarray:
-        return 2 / (1 / self.counts).sum(1)
+        return self.shares * 2 / (1 / self.rows).sum()
 
     @abstractmethod
     def totals(self) -> tuple[float, float, float]:
         """The sums of k(x, x') − k(x, x) over ordered pairs within X, within Y, and across."""
 
+    @abstractmethod
+    def _stacked_products(self) -> np.ndarray:
+        """The inner products of the means of X's runs and then Y's, up to terms in one run alone."""
+
     def _run_axes(self) -> dict[str, int]:
         return self.axes if self.matches is None else {**self.axes, "matches": 1}
 
     def row_estimate(self) -> float:
-        (x, y), (within_x, within_y, across) = self.counts.sum(0), self.totals()
-        across = across / (x * y) if self.matches is None else (across - self.matches.sum()) / (x * (x - 1))
-        return float(within_x / (x * (x - 1)) + within_y / (y * (y - 1)) - 2 * across)
+        x_rows, y_rows = self.counts.sum(0)
+        within_x, within_y, across = self.totals()
+        if self.matches is None:
+            across_mean = across / (x_rows * y_rows)
+        else:
+            across_mean = (across - self.matches.sum()) / (x_rows * (x_rows - 1))
+        return float(within_x / (x_rows * (x_rows - 1)) + within_y / (y_rows * (y_rows - 1)) - 2 * across_mean)
 
     def expected_diagonal(self) -> np.ndarray | None:
         if self.matches is not None:  # pairs may be far more alike than two rows at random
             return None
-        rows, (within_x, within_y, across) = self.counts.sum(), self.totals()
-        return -(within_x + within_y + 2 * across) / (rows * (rows - 1)) * 2 / self.sizes
+        rows = self.counts.sum()
+        within_x, within_y, across = self.totals()
+        row_variance = -(within_x + within_y + 2 * across) / (rows * (rows - 1))
+        return row_variance * (self.counts / self.rows**2).sum(1) / self.shares**2
+
+    def by_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.matches is not None:
+            return super().by_sample()
+        return self.counts.T, self._stacked_products()
 
 
 class KernelTable(TwoSampleTable):
     """From kernel sums between runs: sums[a, b] holds those within X, within Y, and from X's run a to Y's run b."""
 
-    axes: ClassVar = {"counts": 1, "sums": 2}
+    axes: ClassVar = {"counts": 1, "sums": 2, "products": 2}
 
     def __init__(self, counts: np.ndarray, sums: np.ndarray, matches: np.ndarray | None, precision: float) -> None:
-        self.counts, self.sums, self.matches, self.precision = counts, sums, matches, precision
+        super().__init__(counts, sums, matches)
+        within_x, within_y, across = np.moveaxis(sums, 2, 0)
+        x_rows, y_rows = self.rows
+        products = within_x / x_rows**2 + within_y / y_rows**2 - (across + across.T) / (x_rows * y_rows)
+        # w_a D_a is S_a / N − T_a / M less this multiple of μ.
+        imbalance = counts[:, 0] / x_rows - counts[:, 1] / y_rows
+        with_mean = (within_x.sum(1) + across.sum(1)) / x_rows - (within_y.sum(1) + across.sum(0)) / y_rows
+        with_mean /= counts.sum()
+        mean_square = (within_x.sum() + within_y.sum() + 2 * across.sum()) / counts.sum() ** 2
+        correction = np.outer(imbalance, with_mean - mean_square * imbalance / 2)
+        products -= correction + correction.T
+        # Identical samples leave only the rounding of sums taken in another order, and that must not be tested.
+        rounding = 16 * precision * np.abs(across).max() / (x_rows * y_rows)
+        self.products = products if np.abs(products).max() > rounding else 0 * products  # <w_a D_a, w_b D_b>
 
     def totals(self) -> tuple[float, float, float]:
         return self.sums[..., 0].sum(), self.sums[..., 1].sum(), self.sums[..., 2].sum()
 
     def _terms(self) -> np.ndarray:
-        x, y = self.counts.T
-        across = self.sums[..., 2] / np.outer(x, y)
-        terms = self.sums[..., 0] / np.outer(x, x) + self.sums[..., 1] / np.outer(y, y) - across - across.T
-        # Identical samples leave only the rounding of sums taken in another order, and that must not be tested.
-        return terms * (np.abs(terms).max() > 16 * self.precision * np.abs(across).max())
+        return self.products / np.outer(self.shares, self.shares)
+
+    def _stacked_products(self) -> np.ndarray:
+        within_x, within_y, across = np.moveaxis(self.sums, 2, 0)
+        counts = self.counts.T.ravel()
+        return np.block([[within_x, across], [across.T, within_y]]) / np.outer(counts, counts)
 
 
 class FeatureTable(TwoSampleTable):
     """From each run's sums of features, (runs, sample, feature), where ‖φ(x)‖² = <norm, φ(x)>."""
 
-    axes: ClassVar = {"counts": 1, "sums": 1}
+    axes: ClassVar = {"counts": 1, "sums": 1, "differences": 1}
 
     def __init__(self, counts: np.ndarray, sums: np.ndarray, matches: np.ndarray | None, norm: np.ndarray) -> None:
-        self.counts, self.sums, self.matches, self.norm = counts, sums, matches, norm
+        super().__init__(counts, sums, matches)
+        self.norm = norm
+        self.mean = sums.sum((0, 1)) / counts.sum()
+        x_rows, y_rows = self.rows
+        imbalance = counts[:, 0] / x_rows - counts[:, 1] / y_rows
+        self.differences = sums[:, 0] / x_rows - sums[:, 1] / y_rows - np.outer(imbalance, self.mean)  # w_a D_a
 
     def totals(self) -> tuple[float, float, float]:
         sums = self.sums.sum(0)
@@ -71,5 +123,8 @@ class FeatureTable(TwoSampleTable):
         return pairs[0, 0], pairs[1, 1], pairs[0, 1]
 
     def _terms(self) -> np.ndarray:
-        gaps = self.sums[:, 0] / self.counts[:, :1] - self.sums[:, 1] / self.counts[:, 1:]
-        return gaps @ gaps.T
+        return self.differences @ self.differences.T / np.outer(self.shares, self.shares)
+
+    def _stacked_products(self) -> np.ndarray:
+        means = (self.sums / self.counts[..., None] - self.mean).transpose(1, 0, 2).reshape(2 * len(self), -1)
+        return means @ means.T

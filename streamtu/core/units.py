@@ -23,6 +23,14 @@ def nested_points(total: int, blocks: int, per_block: int, index: Any = None) ->
     return start + split_points(split_points(total, blocks, block + 1) - start, per_block, part)
 
 
+def sums_between(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Sums along the last axis from each edge to the next. Unlike `reduceat`, an empty span gives zero."""
+    filled = np.diff(edges) > 0
+    sums = np.zeros((*values.shape[:-1], len(filled)))
+    sums[..., filled] = np.add.reduceat(values, edges[:-1][filled], axis=-1)
+    return sums
+
+
 def harmonic_mean(rows: tuple[int, ...]) -> float:
     return float(rows[0]) if len(set(rows)) == 1 else len(rows) / sum(1 / count for count in rows)
 
@@ -32,13 +40,15 @@ class Runs:
     """Each sample as `blocks` blocks of `per_block` runs of consecutive rows.
 
     In a sample that has a seed in `deal`, each row instead goes to a run by a hash of its number, or of its group's
-    key. Samples that have one seed put a group in the same run.
+    key. Samples that have one seed put a group in the same run. With `cuts`, runs are consecutive but uneven, and
+    may be empty.
     """
 
     rows: tuple[int, ...]
     blocks: int
     per_block: int
     deal: tuple[int | None, ...] = (None, None)
+    cuts: tuple[tuple[int, ...], ...] = ()  # each sample's edges
 
     @classmethod
     def over(cls, rows: tuple[int, ...], blocks: int, least: int = 2, usual: int = USUAL_RUNS) -> "Runs":
@@ -51,6 +61,8 @@ class Runs:
 
     def edges(self, sample: int, index: Any = None) -> np.ndarray:
         """The first row of every run and then the sample's length, or the entries of that list at `index`."""
+        if self.cuts:
+            return np.array(self.cuts[sample])[slice(None) if index is None else index]
         return nested_points(self.rows[sample], self.blocks, self.per_block, index)
 
 
@@ -93,7 +105,10 @@ def deal(place: Place, size: int, seed: int, runs: int) -> np.ndarray:
 
 
 def _touched(edges: np.ndarray, start: int, stop: int) -> tuple[int, int]:
-    return int(edges.searchsorted(start, "right")) - 1, int(edges.searchsorted(stop))
+    """The first run that holds any of these rows, and the one after the last. Empty runs at an end go with that end."""
+    first = int(edges.searchsorted(start, "right")) - 1 if start > edges[0] else 0
+    last = int(edges.searchsorted(stop)) if stop < edges[-1] else len(edges) - 1
+    return first, last
 
 
 def _hash(numbers: np.ndarray, buckets: int) -> np.ndarray:

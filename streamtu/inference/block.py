@@ -10,7 +10,7 @@ from streamtu.core.table import Means
 from streamtu.core.units import USUAL_RUNS, split_points
 from streamtu.inference.dependence import Units
 from streamtu.inference.method import Method, Outcome, Question, Request, blocks_for, check_block_options
-from streamtu.inference.nulls import mean_pvalue, shortfall, spectral_pvalue
+from streamtu.inference.nulls import mean_pvalue, shortfall, spectral_law
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,13 @@ class Block(Method):
     def test(self, units: Units, question: Question, rng: np.random.Generator) -> Outcome:
         table = units.table
         if self.subsets == "drawn":
-            values = table.merge(units.block_edges).terms
+            values = table.merge(split_points(len(table), units.blocks)).terms
         else:
             values = table.blocks if isinstance(table, Means) and table.blocks is not None else units.block_estimates
         means = Means(np.ones(len(values)), values).merge(split_points(len(values), min(len(values), 8 * USUAL_RUNS)))
         mean = means.row_estimate()
         statistic = mean if self.subsets == "all" else math.sqrt(self.request(question).draws) * mean
-        pvalue = mean_pvalue(means, question.alternative)
-        # A rare value that one sample lacks tilts every block the same way.
-        if shortfall(units.coarse) > 1.5 * units.coarse.inflation:
-            pvalue = max(pvalue, spectral_pvalue(units.coarse, units.estimate, question.alternative))
-        return Outcome(statistic, pvalue, mean, values, "student", spread=means)
+        pvalues = {"student": mean_pvalue(means, question.alternative)}
+        if shortfall(units.coarse) > 1.5:  # a rare value that one sample lacks tilts every block the same way
+            pvalues["spectral"] = spectral_law(units.coarse).pvalue(units.estimate, question.alternative)
+        return Outcome(statistic, pvalues, estimate=mean, block_estimates=values, spread=means)

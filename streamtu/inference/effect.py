@@ -21,12 +21,18 @@ class EffectScale:
     power: float = 1.0
     sizes: tuple[float, ...] | np.ndarray = (0.0, 1e150)
     effects: tuple[float, ...] | np.ndarray = (0.0, 1e150)
+    relative_error: float = 0.0  # the standard error of the curve, where it rests on the pilot sample
 
     def effect(self, theta: float) -> float:
         return float(np.interp(theta**self.power, self.sizes, self.effects)) if theta > 0 else 0.0
 
     def theta(self, effect: float) -> float:
         return float(np.interp(effect, self.effects, self.sizes)) ** (1 / self.power)
+
+
+def spread_error(rows: int) -> float:
+    """The relative standard error of a standard deviation that so many normal rows give."""
+    return 1 / math.sqrt(2 * rows)
 
 
 class Uncertainty:
@@ -63,9 +69,9 @@ class Uncertainty:
     def _spread(self, theta: float) -> float:
         return math.sqrt(self._variance + 4 * theta * self._along)
 
-    def _score(self, estimate: float, theta: float) -> float:
+    def _score(self, estimate: float, theta: float, error: float = 0.0) -> float:
         """The normal score of an estimate, by Wilson and Hilferty's cube root of the matched chi-square."""
-        spread = self._spread(theta)
+        spread = math.hypot(self._spread(theta), error)
         if spread == 0:
             return math.copysign(math.inf, estimate - theta) if estimate != theta else 0.0
         z = (estimate - theta) / spread
@@ -82,13 +88,11 @@ class Uncertainty:
         low = _crossing(lambda theta: self._score(estimate, theta) > limit, 0.0, top)
         return low, _crossing(lambda theta: self._score(top, theta) > -limit, top, far)
 
-    def pvalue_beyond(self, theta: float, alternative: str) -> float:
-        """The p-value of the hypothesis that θ is no farther from its null value than this."""
-        sides = {"greater": (1,), "less": (-1,), "two-sided": (1, -1)}[alternative]
-        farthest = max(side * self._estimate for side in sides)
-        return min(
-            1.0, sum(float(stdtr(self._freedom, -self._score(farthest, end * theta))) for end in (1, -1)[: len(sides)])
-        )
+    def pvalue_beyond(self, theta: float, error: float, alternative: str) -> float:
+        """The p-value of the hypothesis that θ is no farther from its null value than this, known to that error."""
+        size = {"greater": self._estimate, "less": -self._estimate, "two-sided": abs(self._estimate)}[alternative]
+        bounds = (theta, -theta) if alternative == "two-sided" else (theta,)
+        return min(1.0, sum(float(stdtr(self._freedom, -self._score(size, bound, error))) for bound in bounds))
 
 
 def _crossing(holds: Callable[[float], bool], low: float, high: float) -> float:

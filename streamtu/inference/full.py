@@ -45,15 +45,14 @@ class Full(Method):
     def test(self, units: Units, question: Question, rng: np.random.Generator) -> Outcome:
         table = units.coarse.lowered() or units.coarse
         if self.null == "spectral":
-            pvalue = nulls.spectral_pvalue(table, units.estimate, question.alternative)
+            pvalue = nulls.spectral_law(table).pvalue(units.estimate, question.alternative)
         else:
             count = nulls.resample_count(self.n_resamples, question.alpha)
             pvalue = nulls.resampled_pvalue(table, question.alternative, count, rng)
         return Outcome(
-            units.estimate,
-            pvalue,
-            units.estimate,
-            units.block_estimates,
-            self.null,
-            units.coarse.v(by_rows=units.by_rows),
+            statistic=units.estimate,
+            pvalues={self.null: pvalue},
+            estimate=units.estimate,
+            block_estimates=units.block_estimates,
+            v=units.coarse.v(by_rows=units.by_rows),
         )

@@ -36,5 +36,10 @@ class Incomplete(Method):
         # user's own, whose degeneracy is not relied on.
         draws, share = units.table.counts.sum(), question.order / min(question.rows)
         pvalue = mean_pvalue(units.coarse, question.alternative, 1 + draws * (share if question.signed else share**2))
-        estimate = units.estimate
-        return Outcome(estimate, pvalue, estimate, np.array([estimate]), "student", inflation=1 + draws * share)
+        return Outcome(
+            statistic=units.estimate,
+            pvalues={"student": pvalue},
+            estimate=units.estimate,
+            block_estimates=np.array([units.estimate]),
+            inflation=1 + draws * share,
+        )

@@ -9,6 +9,7 @@ from numpy.polynomial import hermite_e
 from scipy.special import ndtr, stdtr
 
 SMALLEST_P = 1e-300  # a p-value is never exactly zero
+PILOT_LEVEL = 0.001  # how often a check on the pilot sample finds an order in independent rows
 
 
 def sided(upper: Callable[[float], float], lower: Callable[[float], float], value: float, alternative: str) -> float:
@@ -64,6 +65,18 @@ class Spectral:
         cumulant = -np.sum(np.log1p(-s * weights) + s * weights) / 2 + normal * s * s / 2
         root = math.sqrt(2 * (s * x - cumulant))
         return float(ndtr(-side * (root + math.log(s * math.sqrt(curvature) / root) / root)))
+
+
+def rotation_pvalue(products: np.ndarray) -> float:
+    """The chance that the first of some independent normal vectors is so long, given the inner products of all.
+
+    Every rotation of the vectors is as likely as they are, whatever their covariance (Langsrud, 2005). So the first's
+    squared length is u' products u for a uniform direction u. For numbers, this is Student's two-sided test.
+    """
+    excess = np.linalg.eigvalsh(products) - products[0, 0]
+    if excess.max() <= 1e-14 * abs(products[0, 0]):  # no other direction is as long, unless all are alike
+        return float(excess.min() >= -1e-14 * abs(products[0, 0])) or 1e-7 ** (len(products) - 1)
+    return Spectral(excess).tail(-excess.sum())
 
 
 def hermite_pvalue(value: float, order: int, alternative: str, window_share: float = 0.0) -> float:

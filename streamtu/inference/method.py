@@ -22,8 +22,6 @@ class Question:
     signed: bool
     alternative: str
     alpha: float
-    null_value: float
-    relates: bool  # the null is that two sides are independent
 
     @property
     def size(self) -> float:
@@ -48,10 +46,9 @@ class Request:
 @dataclass(frozen=True, eq=False)
 class Outcome:
     statistic: float
-    pvalue: float
+    pvalues: dict[str, float]  # by the name of each of the method's laws, for independent units
     estimate: float
     block_estimates: np.ndarray
-    null: str
     v: float | None = None
     spread: Table | None = None  # the values whose spread is the estimate's, where those are not the runs' terms
     inflation: float = 1.0  # of their variance

@@ -13,14 +13,17 @@ MOST_RESAMPLES = 2_000_000
 
 
 def shortfall(table: Table) -> float:
-    """The factor, at least 1, by which the runs' terms understate the covariance of a sum over runs.
+    """The factor, at least 1, by which the runs' terms understate the variance that independent rows imply.
 
-    Neighbours may still be correlated. And a rare value that a small sample happens to lack leaves no trace in that
-    sample's runs: every D_a then leans the same way and varies less than the rows imply, and reads as a difference.
+    A rare value that a small sample happens to lack leaves no trace in that sample's runs: every D_a then leans the
+    same way and varies less than the rows imply, and reads as a difference.
     """
-    expected, squares = table.expected_diagonal(), table.sizes**2
-    seen = 0 if expected is None else np.dot(squares, np.diagonal(table.terms))
-    return max(table.inflation, float(np.dot(squares, expected) / seen) if expected is not None and seen > 0 else 1.0)
+    expected = table.expected_diagonal()
+    if expected is None:
+        return 1.0
+    squares = table.sizes**2
+    seen = squares @ np.diagonal(table.terms)
+    return max(1.0, float(squares @ expected / seen)) if seen > 0 else 1.0
 
 
 def null_form(table: Table) -> np.ndarray:
@@ -38,23 +41,6 @@ def spectral_law(table: Table) -> Spectral:
     if table.order == 2:
         return Spectral(np.linalg.eigvalsh(form), table.next_variance())
     return Spectral(np.zeros(0), math.factorial(table.order) * float(np.vdot(form, form)) + table.next_variance())
-
-
-def spectral_pvalue(table: Table, estimate: float, alternative: str) -> float:
-    """The estimate's p-value under `spectral_law`, or a smaller one where the evidence is overwhelming.
-
-    A law that is measured against the estimate itself stops at about 10⁻³ with 16 runs, however large the change.
-    Student's law for a single eigenvalue, which has the heaviest tail of any spectrum, goes on; it is taken tenfold.
-    """
-    pvalue = spectral_law(table).pvalue(estimate, alternative)
-    if not table.definite or pvalue > 0.01 or estimate <= 0:
-        return pvalue
-    squares, expected = np.square(table.sizes / table.sizes.sum()), table.expected_diagonal()
-    means = table.terms @ np.sqrt(squares)
-    own = np.diagonal(table.terms) - 2 * means + means @ np.sqrt(squares)
-    variance = max(table.inflation * np.dot(squares, own) * len(table) / (len(table) - 1), 0)
-    variance = variance if expected is None else max(variance, np.dot(squares, expected))
-    return min(pvalue, 10 * student_pvalue(math.sqrt(estimate), math.sqrt(variance), len(table) - 1, "two-sided"))
 
 
 def resample_count(requested: int | None, alpha: float) -> int:

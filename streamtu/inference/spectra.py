@@ -22,9 +22,10 @@ WINDOW = 3.0
 FEWEST_COSINES = 7
 # White noise is rows ** (1/2) times as likely beforehand as any other candidate, as in Schwarz's (1978) criterion.
 # Past this many rows the odds stop growing, since long samples are no more often independent than short ones.
-MOST_PRIOR_ROWS = 3000
-# Units count as independent while the fit is within this factor of white noise.
-NEGLIGIBLE_INFLATION = 1.2
+MOST_PRIOR_ROWS = 1000
+# Units count as independent until some candidate's log likelihood is this far above that of white noise, or in a short
+# sample passes those odds. About one independent sample in 20 does.
+CORRELATION_EVIDENCE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +35,10 @@ class Spectrum:
     at_zero: np.ndarray  # the long-run variance of a unit's mean
     freedom: np.ndarray  # of that estimate, as of a scaled chi-square
     inflation: np.ndarray  # `at_zero` over what it would be if the units were independent
+    correlated: np.ndarray  # whether a likelihood-ratio test rejects white noise
     fitted: np.ndarray  # (cosines, series): the best candidate's power
     bandwidth: np.ndarray  # how many of the lowest cosines the best candidate explains
     evidence: np.ndarray  # (2, series): the log posterior of the best candidate, and of the best that explains all
-
-    @property
-    def correlated(self) -> np.ndarray:
-        return np.abs(np.log(self.inflation)) > math.log(NEGLIGIBLE_INFLATION)
 
 
 @lru_cache(maxsize=16)
@@ -74,7 +72,7 @@ def _bands(units: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return widths, inside / shapes / widths[:, None, None], (inside * np.log(shapes)).sum(2)
 
 
-def fit_spectrum(periodogram: np.ndarray, rows: float, dimension: float = 1.0) -> Spectrum:
+def fit_spectrum(periodogram: np.ndarray, rows: float | np.ndarray, dimension: float | np.ndarray = 1.0) -> Spectrum:
     """Fit each column of `periodogram`, which holds the squared coefficients of the cosines from 1 on.
 
     A candidate is a shape and a bandwidth. Above its bandwidth each octave has a level of its own, so that a cycle,
@@ -95,7 +93,9 @@ def fit_spectrum(periodogram: np.ndarray, rows: float, dimension: float = 1.0) -
     deviance[1:] += np.cumsum(octave_sizes * np.log(octave_means), axis=0)[:, None]
     log_posterior = -dimension / 2 * deviance
     log_posterior -= WINDOW * np.arange(len(bandwidths))[:, None, None]
-    log_posterior[:, 0] += math.log(min(rows, MOST_PRIOR_ROWS)) / 2
+    log_ratio = log_posterior.max((0, 1)) - log_posterior[0, 0]
+    log_odds = np.log(np.minimum(rows, MOST_PRIOR_ROWS)) / 2
+    log_posterior[:, 0] += log_odds
 
     best = log_posterior.max((0, 1))
     weights = np.exp(np.maximum(log_posterior - best, -2 * WINDOW)) * (log_posterior > best - WINDOW)
@@ -112,6 +112,7 @@ def fit_spectrum(periodogram: np.ndarray, rows: float, dimension: float = 1.0) -
         at_zero=unit / mean,
         freedom=2 / (square - 1),
         inflation=np.where(unit > 0, 1 / mean, 1),
+        correlated=(unit > 0) & (log_ratio > np.minimum(log_odds, CORRELATION_EVIDENCE)),
         fitted=unit * scales[band, shape, np.arange(series)] * shapes[shape, 1:].T,
         bandwidth=bandwidths[band],
         evidence=np.stack([best, log_posterior[0].max(0)]) - dimension / 2 * cosines * np.log(unit + 1e-300),

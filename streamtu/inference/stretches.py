@@ -9,7 +9,7 @@ from streamtu.inference.spectra import Spectrum, cosine_basis, fit_spectrum
 
 # The gain in log posterior from which a stretch is set aside. The best of the 8,128 stretches of 128 units gains about
 # log(8,128) = 9 by chance.
-STRETCH_EVIDENCE = 11.0
+STRETCH_EVIDENCE = 10.0
 _FITTED = 7  # numbers that a stretch fits: its level, its two ends, and the share inside of the four units beside them
 
 
@@ -28,7 +28,7 @@ class Stretches:
         return self.evidence > STRETCH_EVIDENCE
 
 
-def find_stretches(means: np.ndarray, rows: float) -> Stretches:
+def find_stretches(means: np.ndarray, rows: float | np.ndarray) -> Stretches:
     """`means` is (units, series), and the units hold `rows` rows in all."""
     bounds = best_bounds(means)
     basis = cosine_basis(len(means))[1:]

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -65,44 +64,50 @@ class TwoStage(Method):
         return Request(blocks, chosen=bool(self.blocks or self.exponent), windows=self.null != "resample")
 
     def test(self, units: Units, question: Question, rng: np.random.Generator) -> Outcome:
-        table, power = units.coarse, (question.degeneracy + 1) / 2
         if isinstance(units.table, Means):
             return self._test_windows(units, units.table, question)
-        if len(units.block_edges) <= self.order:
-            raise InputError(f"the rows make only {len(table)} independent runs, too few for order={self.order}")
-        blocks, estimate, v = units.block_estimates, units.estimate, table.v(by_rows=units.by_rows)
-        scale = (question.size / len(blocks)) ** power
-        statistic = float(two_stage(scale * blocks, scale * estimate, self.order))
+        table = units.coarse
+        if units.blocks < self.order:
+            raise InputError(f"the rows make only {len(table)} independent units, too few for order={self.order}")
+        scale = (question.size / units.blocks) ** ((question.degeneracy + 1) / 2)  # l^((d+1)/2)
+        blocks = scale * units.block_estimates
+        estimate = scale * units.estimate
+        v = table.v(by_rows=units.by_rows)
         if self.null == "resample":
-            pvalue, null = self._resample(units, question, rng), "resample"
+            pvalues = {"resample": self._resample(units, question, rng)}
         else:
             # A block of g runs has fewer subsets than its rows would, so its U_j varies more.
-            runs = int(units.block_edges[1])
+            runs = len(units.block_members[-1])
             widening = 1 if units.by_rows else math.sqrt(runs**table.order / math.perm(runs, table.order))
-            pvalue, null = self._hermite(scale * blocks, scale * estimate, v * widening, question), "hermite"
+            pvalues = {"hermite": self._hermite(blocks, estimate, v * widening, question)}
         lowered = table.lowered()  # then neither law above holds, so the guard applies whatever was asked
         if self.null == "auto" or lowered is not None:
-            guard, name = self._guard(lowered or table, estimate, question, rng)
-            pvalue, null = max(pvalue, guard), f"{null} and {name}"
-        return Outcome(statistic, pvalue, estimate, blocks, null, v)
+            name, guard = self._guard(lowered or table, units.estimate, question, rng)
+            pvalues[name] = max(guard, pvalues.get(name, 0))
+        statistic = float(two_stage(blocks, estimate, self.order))
+        return Outcome(statistic, pvalues, estimate=units.estimate, block_estimates=units.block_estimates, v=v)
 
-    def _guard(self, table: Table, estimate: float, question: Question, rng: np.random.Generator) -> tuple[float, str]:
+    def _guard(self, table: Table, estimate: float, question: Question, rng: np.random.Generator) -> tuple[str, float]:
+        """The law of θ̂ itself, and its p-value."""
         if table.order > 2:
             count = nulls.resample_count(self.n_resamples, question.alpha)
-            return nulls.resampled_pvalue(table, question.alternative, count, rng), "resample"
-        return nulls.spectral_pvalue(table, estimate, question.alternative), "spectral"
+            return "resample", nulls.resampled_pvalue(table, question.alternative, count, rng)
+        return "spectral", nulls.spectral_law(table).pvalue(estimate, question.alternative)
 
     def _test_windows(self, units: Units, windows: Means, question: Question) -> Outcome:
         assert windows.blocks is not None
-        blocks, estimate = windows.blocks, windows.row_estimate()
-        scale = (question.size / len(blocks)) ** ((question.degeneracy + 1) / 2)
-        spread = blocks.std(ddof=1)
-        share = windows.terms.var(ddof=1) / len(windows) * len(blocks) / spread**2 if spread else 0
-        pvalue = self._hermite(scale * blocks, scale * estimate, scale * spread, question, min(share, 0.99))
-        statistic, null = float(two_stage(scale * blocks, scale * estimate, self.order)), "hermite"
+        count = len(windows.blocks)
+        scale = (question.size / count) ** ((question.degeneracy + 1) / 2)
+        blocks = scale * windows.blocks
+        estimate = scale * windows.row_estimate()
+        v = float(blocks.std(ddof=1))
+        # The variance of B in the limit H_t(Z − B) + B^t, which is θ̂'s over that of the mean of the U_j.
+        share = scale**2 * windows.terms.var(ddof=1) / len(windows) * count / v**2 if v else 0
+        pvalues = {"hermite": self._hermite(blocks, estimate, v, question, min(share, 0.99))}
         if self.null == "auto":
-            pvalue, null = max(pvalue, nulls.mean_pvalue(units.coarse, question.alternative)), "hermite and student"
-        return Outcome(statistic, pvalue, estimate, blocks, null, float(scale * spread))
+            pvalues["student"] = nulls.mean_pvalue(units.coarse, question.alternative)
+        statistic = float(two_stage(blocks, estimate, self.order))
+        return Outcome(statistic, pvalues, estimate=windows.row_estimate(), block_estimates=windows.blocks, v=v)
 
     def _hermite(self, blocks: np.ndarray, estimate: float, v: float, question: Question, share: float = 0) -> float:
         if self._wrong_side(estimate, question) or v == estimate == 0:
@@ -120,12 +125,14 @@ class TwoStage(Method):
         table = units.table
         size = np.abs(table.terms).max() or 1.0  # keeps high powers in range
         form = table.weights * table.terms / size
-        spans = [slice(*span) for span in pairwise(units.block_edges)]
-        inside = [form[(span,) * table.order] / table.weights[(span,) * table.order].sum() for span in spans]
-        rest, inflation = math.sqrt(table.next_variance()) / size, nulls.shortfall(units.coarse) ** (table.order / 2)
+        cells = [np.ix_(*[members] * table.order) for members in units.block_members]
+        inside = [form[cell] / table.weights[cell].sum() for cell in cells]
+        rest = math.sqrt(table.next_variance()) / size
+        inflation = nulls.shortfall(units.coarse) ** (table.order / 2)
 
         def statistic(signs: np.ndarray, noise: np.ndarray | float = 0) -> np.ndarray:
-            blocks = [nulls.flipped(part, signs[:, span]) for part, span in zip(inside, spans, strict=True)]
+            parts = zip(inside, units.block_members, strict=True)
+            blocks = [nulls.flipped(part, signs[:, members]) for part, members in parts]
             return two_stage(np.stack(blocks, axis=-1), nulls.flipped(form, signs) + noise, self.order)
 
         def resampled(signs: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamtu.core.units import sums_between
 from streamtu.numerics import loops
 from streamtu.numerics.simd import lanes
 
@@ -92,7 +93,7 @@ class KernelSums:
 
     def over(self, edges: np.ndarray) -> np.ndarray:
         """The sums as (groups of held rows, runs)."""
-        return np.add.reduceat(self._sums[:, : self._count], edges[:-1], axis=1).T / self._kernel.rungs
+        return sums_between(self._sums[:, : self._count], edges).T / self._kernel.rungs
 
 
 class ProductSums:

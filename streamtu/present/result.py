@@ -5,8 +5,23 @@ from os import PathLike
 from streamtu.analyses.results import ColumnChange, PairChange, Result
 from streamtu.core.text import counted, figure, printable
 from streamtu.present.inputs import input_facts, labelled
+from streamtu.present.verdict import notes as notes
+from streamtu.present.verdict import reason as reason
+from streamtu.present.verdict import summary as summary
 
 SHOWN_CHANGES = 10
+_EVIDENCE = {
+    "hermite": "the Hermite limit",
+    "spectral": "the spectral law of the estimate",
+    "resample": "resampling",
+    "student": "Student's law",
+    "long-run": "the long-run noise of the ordered rows",
+    "shifted": "the relation that remains when one side is shifted in time",
+    "local": "the relation within short stretches of rows",
+    "rare event": "the chance of missing a rare event",
+    "tolerance": "the tolerance",
+    "order": "the order of the rows, which this route cannot allow for",
+}
 
 
 def text(result: Result) -> str:
@@ -64,9 +79,12 @@ def computation_facts(result: Result) -> list[tuple[str, list[str]]]:
         f"{statistic} ({route}), {method} statistic {result.statistic:.3g} from "
         f"{counted(result.blocks, 'block')}, {counted(result.units, 'independent unit')}"
     )
+    estimate = "{:.3g} (95% interval {:.3g} to {:.3g})".format(result.estimate, *result.interval)
+    if result.estimate < result.interval[0]:
+        estimate += "; an unbiased estimate can fall below 0, though the true value cannot"
     return [
-        ("Estimate", ["{:.3g} (95% interval {:.3g} to {:.3g})".format(result.estimate, *result.interval)]),
-        ("Test", [test]),
+        ("Estimate", [estimate]),
+        ("Test", [test, f"decided by {_EVIDENCE[result.evidence]}"]),
         *(("Note", [note]) for note in result.notes),
         *input_facts(result.inputs),
     ]

@@ -71,6 +71,8 @@ def _card(change: ColumnChange | PairChange, picture: Picture) -> dict[str, Any]
 def _along(result: Result) -> dict[str, str]:
     if result.shuffle:
         return {"text": "The rows were shuffled, since their order means nothing.", "plot": ""}
+    if result.group is not None:
+        return {"text": "The rows were taken by group, and not in their order.", "plot": ""}
     along, origin = course(result._exhibits.table), result._exhibits.null_value
     rows = result.inputs[0].rows if result.inputs[0].rows == result.inputs[-1].rows else None
     span = strongest_span(along) if result.verdict != "not rejected" else None
@@ -85,7 +87,7 @@ def _along(result: Result) -> dict[str, str]:
 
 
 def _null(result: Result) -> dict[str, str]:
-    table, origin = result._exhibits.table, result._exhibits.null_value
+    table, origin = result._exhibits.independent, result._exhibits.null_value
     draws = origin + spectral_law(table).sample(_DRAWS, np.random.default_rng(0))
     text = f"The statistic is {result.statistic:.3g}, and its p-value is {result.pvalue:.2g}."
     if not np.ptp(draws) > 1e-9 * abs(origin):
@@ -94,9 +96,10 @@ def _null(result: Result) -> dict[str, str]:
             "plot": "",
         }
     text += " The plot shows the estimate that it rests on, against the values that chance would give."
-    if result._exhibits.doubted:
-        text += " These rows depend on their neighbours, so the p-value allows for far more chance than is drawn."
+    doubted = result.verdict == "inconclusive"
+    if doubted:
+        text += " These rows tell little of what chance can do, so the p-value allows for more than is drawn."
     if result.tolerance:
         text += " The plot is for no effect at all, while the p-value is for an effect as large as the tolerance."
-    draw = partial(plots.against_null, draws, origin + table.run_estimate(), result._exhibits.doubted)
+    draw = partial(plots.against_null, draws, origin + table.run_estimate(), doubted)
     return {"text": text, "plot": page.plot(draw, "The estimate against its null law", height=2.3, wide=True)}

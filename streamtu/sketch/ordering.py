@@ -1,86 +1,87 @@
-"""What the pilot sample shows of the order of the rows: whether it matters, why, and in which columns."""
-
-from collections.abc import Sequence
+"""What a pilot sample shows of the order of the rows: whether they depend on each other, how, and in which columns."""
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import fdtri, ndtri
 
+from streamtu.inference.laws import PILOT_LEVEL
+from streamtu.inference.stretches import best_bounds
 from streamtu.sketch.pilot import Pilot
 
-MOST_LAG = 32
 
-
-def _signs(pilot: Pilot) -> np.ndarray:
+def median_signs(values: np.ndarray) -> np.ndarray:
     """Each cell's side of its column's median, centred. Neither tails nor gaps can upset that."""
-    values = np.nan_to_num(pilot.values.astype(float), nan=np.inf, posinf=np.inf, neginf=-np.inf)
-    median = np.sort(values, axis=0)[len(values) // 2]
+    values = np.where(np.isnan(values), np.inf, values)
+    median = np.partition(values, len(values) // 2, axis=0)[len(values) // 2]
     signs = (values > median).astype(float) - (values < median)
     return signs - signs.mean(0)
 
 
-def sorted_columns(pilot: Pilot) -> list[int]:
-    """The columns of numbers that only rise or only fall, and of categories that each come in one stretch."""
-    found = []
-    for index, column in enumerate(pilot.source.columns):
-        cells = pilot.values[:, index].astype(float)
-        cells = cells[~np.isnan(cells)]
-        rises, falls = np.sum(cells[1:] > cells[:-1]), np.sum(cells[1:] < cells[:-1])
-        if column.kind == "number":
-            found += [index] * (bool(rises) != bool(falls))
-        elif 0 < rises + falls == len(np.unique(cells)) - 1 < len(cells) / 2:
-            found.append(index)
-    return found
+def serial_columns(pilot: Pilot, lags: int) -> list[int]:
+    """The columns in which a row is related to one of the `lags` rows before it, the clearest first."""
+    signs = median_signs(pilot.values)
+    scores = np.zeros(signs.shape[1])
+    for lag in range(1, min(lags, len(signs) // 2) + 1):
+        products = (signs[lag:] * signs[:-lag])[pilot.positions[lag:] - pilot.positions[:-lag] == lag]
+        # The first guards against a rare value that happens to repeat, and the second against one that does not.
+        variances = np.maximum(np.square(products).sum(0), len(products) * signs.var(0) ** 2)
+        scores = np.maximum(scores, np.abs(products.sum(0)) / np.sqrt(variances + 1e-12))
+    limit = -ndtri(PILOT_LEVEL / (2 * lags * len(scores)))
+    return [int(column) for column in np.argsort(-scores, kind="stable") if scores[column] > limit]
 
 
-def serial_columns(pilots: Sequence[Pilot]) -> list[str | int]:
-    """The columns in which a row is related to one of the 32 before. Independent rows show any once in 1,000 times."""
-    limit = -ndtri(0.001 / (2 * MOST_LAG * sum(len(pilot.source.columns) for pilot in pilots)))
-    scores: dict[str | int, float] = {}
-    for pilot in pilots:
-        signs, largest = _signs(pilot), np.zeros(len(pilot.source.columns))
-        floor = signs.var(0) ** 2
-        for lag in range(1, min(MOST_LAG, len(signs) // 2) + 1):
-            products = (signs[lag:] * signs[:-lag])[pilot.positions[lag:] - pilot.positions[:-lag] == lag]
-            # The first guards against a rare value that happens to repeat, and the second against one that does not.
-            variances = np.maximum(np.square(products).sum(0), len(products) * floor)
-            largest = np.maximum(largest, np.abs(products.sum(0)) / np.sqrt(variances + 1e-12))
-        for column, score in zip(pilot.source.columns, largest, strict=True):
-            scores[column.name] = max(score, scores.get(column.name, 0))
-    return sorted((name for name in scores if scores[name] > limit), key=lambda name: -scores[name])
+def moving_columns(pilot: Pilot) -> list[int]:
+    """The columns whose level differs most between the pilot's stretches, by a one-way analysis of variance."""
+    signs = median_signs(pilot.values)[pilot.equal_stretches()]
+    stretches, rows, columns = signs.shape
+    between = signs.mean(1).var(0)
+    within = signs.var(1).mean(0)
+    limit = fdtri(stretches - 1, stretches * (rows - 1), 1 - PILOT_LEVEL / columns)
+    clear = between / (stretches - 1) > limit * within / (stretches * (rows - 1))
+    shares = np.where(clear, between / (between + within + 1e-12), 0)
+    return [int(column) for column in np.argsort(-shares, kind="stable") if shares[column] > shares.max() / 2]
 
 
-def wander_cause(pilots: Sequence[Pilot]) -> tuple[str, list[str | int]]:
-    """Why no length of run makes independent units, in words, and the columns that show it most."""
-    shown = []
-    for pilot in pilots:
-        signs, edges = _signs(pilot), pilot.stretch_edges
-        means = np.add.reduceat(signs, edges[:-1]) / np.diff(edges)[:, None]
-        shares = means.var(0) / np.maximum(signs.var(0), 1e-12)  # of the variance that lies between stretches
-        shown.append((shares.max(), pilot, shares))
-    _, pilot, shares = max(shown, key=lambda each: each[0])
-    for each in pilots:
-        if ordered := sorted_columns(each):
-            names = [each.source.columns[index].name for index in ordered]
-            return f"{each.source.name} is sorted by {listed(names)}", names
-    worst = [index for index in np.argsort(-shares, kind="stable") if shares[index] >= shares.max() / 2]
-    names = [pilot.source.columns[index].name for index in worst]
-    return f"{pilot.source.name} {_movement(pilot, worst[0])} in {listed(names)}", names
-
-
-def _movement(pilot: Pilot, column: int) -> str:
-    """Whether a line or a single step fits the column's course, if either does."""
+def is_sorted(pilot: Pilot, column: int) -> bool:
+    """Whether numbers only rise or only fall, or categories each come in one stretch."""
     cells = pilot.values[:, column].astype(float)
-    ranks, edges = np.sort(cells).searchsorted(cells).astype(float), pilot.stretch_edges
-    course = np.add.reduceat(ranks - ranks.mean(), edges[:-1]) / np.diff(edges)
+    cells = cells[~np.isnan(cells)]
+    rises = np.sum(cells[1:] > cells[:-1])
+    falls = np.sum(cells[1:] < cells[:-1])
+    if pilot.source.columns[column].kind == "number":
+        return bool(rises) != bool(falls)
+    return bool(0 < rises + falls == len(np.unique(cells)) - 1 < len(cells) / 2)
+
+
+def movement(pilot: Pilot, column: int) -> str:
+    """Which of "trend" and "step" explains most of a column's course, or else "wander"."""
+    cells = pilot.values[:, column].astype(float)
+    course = np.sort(cells).searchsorted(cells)[pilot.equal_stretches()].mean(1)
     places = np.arange(len(course))
-    shapes = np.vstack([places, places > places[:-1, None]]).astype(float)
-    shapes -= shapes.mean(1, keepdims=True)
-    fits = (shapes @ course) ** 2 / (np.square(shapes).sum(1) * max(course @ course, 1e-12))
-    return (
-        "wanders" if fits.max() < 0.6 else "has a trend" if fits[0] >= 0.95 * fits.max() else "changes part-way through"
-    )
+    ((start, stop),) = best_bounds(course[:, None])
+    trend, step = (np.corrcoef(course, shape)[0, 1] ** 2 for shape in (places, (start <= places) & (places < stop)))
+    if max(trend, step) < 0.85:
+        return "wander"
+    return "trend" if trend > step else "step"
 
 
-def listed(names: Sequence[str | int]) -> str:
-    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-    return f"column{'s' * (len(names) > 1)} {', '.join(map(repr, names[:3]))}{more}"
+def order_is_from_sorting(pilots: list[Pilot]) -> Pilot | None:
+    """For the two sides of a relation: the side that the rows were sorted by, if that is all their order means.
+
+    Every column of that side that varies must be sorted. Among rows that tie in it, the other side must not follow its
+    own past, as a series does beside a flag that is switched on part-way.
+    """
+    for side, other in (pilots, pilots[::-1]):
+        varying = np.flatnonzero(median_signs(side.values).any(0)).tolist()
+        if varying and all(is_sorted(side, column) for column in varying) and not _serial_in_ties(side, other):
+            return side
+    return None
+
+
+def _serial_in_ties(side: Pilot, other: Pilot) -> bool:
+    """Whether a column's variogram doubles from lag 1 to lag 8. It is flat for independent rows."""
+    ties = np.append(0, np.cumsum((side.values[1:] != side.values[:-1]).any(1) | (np.diff(side.positions) > 1)))
+    cells = other.values.astype(float)
+    ranks = np.stack([np.sort(column).searchsorted(column) for column in cells.T], axis=1).astype(float)
+    starts = np.flatnonzero(ties[8:] == ties[:-8])
+    near, far = (np.square(ranks[starts + lag] - ranks[starts]).sum(0) for lag in (1, 8))
+    return len(starts) >= 32 and bool((far > 2 * near).any())

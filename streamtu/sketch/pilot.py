@@ -23,6 +23,11 @@ class Pilot:
     def stretch_edges(self) -> np.ndarray:
         return split_points(len(self.values), min(STRETCHES, len(self.values)))
 
+    def equal_stretches(self) -> np.ndarray:
+        """The pilot's rows as (stretch, row), without the few that are left over in a short sample."""
+        stretches = min(STRETCHES, len(self.values) // 2)
+        return np.arange(len(self.values) // stretches * stretches).reshape(stretches, -1)
+
 
 def stretch_rows(columns: int) -> int:
     return 64 if columns <= 512 else 32 if columns <= 2048 else 16

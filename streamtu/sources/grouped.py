@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from streamtu.sources.arrays import ArraySource
 from streamtu.sources.base import Source, digest_of
 
 
@@ -40,3 +41,14 @@ class Grouped(Source):
 
     def fingerprint(self) -> str:
         return digest_of(self.keyed.fingerprint(), "grouped")
+
+
+class Reordered(ArraySource):
+    """A source's rows, which are held in `values`, in another order."""
+
+    def __init__(self, source: Source, values: np.ndarray, order: np.ndarray) -> None:
+        super().__init__(values.take(order, axis=0), source.name, source.columns)
+        self.order = order
+
+    def stored_row(self, row: int) -> int:
+        return int(self.order[row])

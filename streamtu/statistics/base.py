@@ -10,13 +10,15 @@ from streamtu.core.errors import InputError
 from streamtu.core.scheme import Piece, Scheme, tile_rows
 from streamtu.core.summary import Sums
 from streamtu.core.table import Table
-from streamtu.core.units import Runs
+from streamtu.core.units import Place, Runs
 from streamtu.inference.effect import EffectScale
 from streamtu.inference.method import Request
+from streamtu.inference.shifts import Shifts
 from streamtu.sketch.encoding import Encoding, Unchanged
 from streamtu.sketch.pilot import Pilot
 from streamtu.sources.base import Source
-from streamtu.sources.tiles import tiles
+from streamtu.sources.grouped import Grouped
+from streamtu.sources.tiles import placed_tiles, tiles
 
 Rows = tuple[np.ndarray, ...]  # some encoded rows of each sample
 MOST_EXACT_BLOCKS = 1024
@@ -74,14 +76,23 @@ class Model(ABC):
     @abstractmethod
     def effect_scale(self, pilots: Sequence[Pilot]) -> EffectScale: ...
 
+    def shifts(self, pilots: Sequence[Pilot]) -> Shifts | None:
+        """For a relation between two sides, what the pilots show when one side is shifted along the rows."""
+        return None
+
     def walk(
         self, sources: Sequence[Source], samples: Sequence[int], start: int, stop: int, dtype: Any, step: int = 0
-    ) -> Iterator[tuple[int, Rows]]:
-        """(first row, the encoded rows of each of these samples) from start to stop, a tile at a time."""
+    ) -> Iterator[tuple[Place, Rows]]:
+        """(place, the encoded rows of each of these samples) from start to stop, a tile at a time."""
         step = step or tile_rows(sum(len(sources[sample].columns) for sample in samples))
         edges = [*range(start, stop, step), stop]
-        streams = (self.encoded(sources, sample, edges, dtype) for sample in samples)
-        return zip(edges, zip(*streams, strict=True), strict=False)
+        streams = [placed_tiles(sources[sample], edges) for sample in samples]
+        # Of two sides of one row, only one need know its group.
+        leader = max(range(len(samples)), key=lambda index: isinstance(sources[samples[index]], Grouped))
+        for placed, row in zip(zip(*streams, strict=True), edges, strict=False):
+            pairs = zip(samples, placed, strict=True)
+            rows = tuple(self.encodings[sample](tile, sources[sample], row, dtype) for sample, (_, tile) in pairs)
+            yield placed[leader][0], rows
 
     def encoded(self, sources: Sequence[Source], sample: int, edges: Sequence[int], dtype: Any) -> Iterator[np.ndarray]:
         """The encoded rows of one sample between each edge and the next."""

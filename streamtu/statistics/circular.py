@@ -119,11 +119,11 @@ class ByBins(CircularModel):
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
         cutter, size = Cutter(self.runs, 0, piece.start, piece.stop), math.prod(self.shape)
         cells = np.zeros((len(cutter), size))
-        for row, rows in self.walk(sources, range(len(sources)), piece.start, piece.stop, np.float64):
+        for place, rows in self.walk(sources, range(len(sources)), piece.start, piece.stop, np.float64):
             a, b = (
                 cuts.searchsorted(side[:, 0], "right") for cuts, side in zip(self.cuts, self.sides(rows), strict=True)
             )
-            first, edges, (bins,) = cutter(row, a * self.shape[1] + b)
+            first, edges, (bins,) = cutter(place, a * self.shape[1] + b)
             np.add.at(
                 cells[first:].reshape(-1), np.repeat(size * np.arange(len(edges) - 1), np.diff(edges)) + bins, 1.0
             )

@@ -173,8 +173,8 @@ class BySubsets(CustomModel):
 
     def _add_rows(self, sources: Sequence[Source], piece: Piece, stripe: Cutter, sums: np.ndarray) -> float:
         squares = 0.0
-        for row, tile in self.walk(sources, range(len(sources)), piece.start, piece.stop, np.float64):
-            first, edges, (values,) = stripe(row, self.h(tile))
+        for place, tile in self.walk(sources, range(len(sources)), piece.start, piece.stop, np.float64):
+            first, edges, (values,) = stripe(place, self.h(tile))
             sums[first : first + len(edges) - 1, 0] += np.add.reduceat(values, edges[:-1])
             squares += values @ values
         return squares

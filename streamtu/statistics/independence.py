@@ -11,8 +11,9 @@ from streamtu.core.independence_tables import CrossTable, unbiased_hsic
 from streamtu.core.scheme import Piece, Scheme
 from streamtu.core.summary import Patch, Sums
 from streamtu.core.units import Cutter
-from streamtu.inference.effect import EffectScale
+from streamtu.inference.effect import EffectScale, spread_error
 from streamtu.inference.method import Request
+from streamtu.inference.shifts import Shifts, compare_shifts
 from streamtu.numerics.pairs import squared_distances
 from streamtu.numerics.waves import FeatureMap, Waves
 from streamtu.sketch import kernels
@@ -91,7 +92,17 @@ class IndependenceModel(Model):
             sums = matrix.sum(0)
             own = unbiased_hsic(np.vdot(matrix, matrix), sums @ sums, sums.sum(), sums.sum(), len(points))
             largest *= math.sqrt(max(own, 1e-24))
-        return EffectScale("a dependence of {} on a scale from 0 to 1", 0.5, (0, math.sqrt(largest)), (0, 1))
+        wording = "a dependence of {} on a scale from 0 to 1"
+        return EffectScale(wording, 0.5, (0, math.sqrt(largest)), (0, 1), spread_error(len(points)))
+
+    def shifts(self, pilots: Sequence[Pilot]) -> Shifts:
+        matrices = []
+        for pilot, geometry in zip(pilots, self.geometries, strict=True):
+            rows = pilot.equal_stretches()
+            points = geometry.encoding.pilot(pilot)[rows.ravel()]
+            matrix = geometry.gain * geometry.kernel(squared_distances(points, points))
+            matrices.append(matrix.reshape(*rows.shape, *rows.shape))
+        return compare_shifts(*matrices)
 
 
 class ByKernels(IndependenceModel, ByProducts):
@@ -124,8 +135,8 @@ class ByCrossFeatures(IndependenceModel):
         cutter, waves = Cutter(self.runs, 0, piece.start, piece.stop), [Waves(each) for each in self.maps]
         first, second = (np.zeros((len(cutter), each.size)) for each in self.maps)
         cross, ones = np.zeros((*first.shape, second.shape[1])), np.ones(_STEP, np.float32)
-        for row, rows in self.walk(sources, [0, 1], piece.start, piece.stop, np.float32):
-            first_run, edges, rows = cutter(row, *rows)
+        for place, rows in self.walk(sources, [0, 1], piece.start, piece.stop, np.float32):
+            first_run, edges, rows = cutter(place, *rows)
             for run, span in short_spans(first_run, edges):
                 phi, psi = (wave(side[span]) for wave, side in zip(waves, rows, strict=True))
                 first[run] += ones[: len(phi)] @ phi

@@ -12,7 +12,7 @@ from streamtu.core.scheme import Piece, Scheme, stripe_rows
 from streamtu.core.summary import Patch, Sums
 from streamtu.core.table import Embeddings, Pairs
 from streamtu.core.units import Cutter
-from streamtu.inference.effect import EffectScale
+from streamtu.inference.effect import EffectScale, spread_error
 from streamtu.inference.method import Request
 from streamtu.numerics.pairs import Kernel, squared_distances
 from streamtu.numerics.waves import FeatureMap, Waves
@@ -119,7 +119,7 @@ class SteinModel(Model):
         closeness = 1 + self.geometry.kernel(squared_distances(points, points)).mean()
         root = math.sqrt(self.gain * closeness / (points.var(0).mean() or 1))
         wording = "as large as moving one normal column by {} standard deviations"
-        return EffectScale(wording, 0.5, (0, 1e100 * root), (0, 1e100))
+        return EffectScale(wording, 0.5, (0, 1e100 * root), (0, 1e100), spread_error(len(points)))
 
 
 _TILE = 64
@@ -134,8 +134,8 @@ class BySteinKernel(SteinModel):
         (_, edges, _), (x, s) = stripe(piece.start, held), self.points_and_scores(held)
         left = np.c_[(s * x).sum(1), np.ones(len(x)), -s, -x]
         sums = np.zeros((len(stripe), self.runs.count))
-        for row, (rows,) in self.walk(sources, [0], 0, sources[0].rows, np.float64, _TILE):
-            (first, cuts, _), (y, t) = cutter(row, rows), self.points_and_scores(rows)
+        for place, (rows,) in self.walk(sources, [0], 0, sources[0].rows, np.float64, _TILE):
+            (first, cuts, _), (y, t) = cutter(place, rows), self.points_and_scores(rows)
             values = self.stein(squared_distances(y, x), t @ s.T, np.c_[np.ones(len(y)), (t * y).sum(1), y, t] @ left.T)
             by_run = np.add.reduceat(np.add.reduceat(values, edges[:-1], axis=1), cuts[:-1])
             sums[:, first : first + len(by_run)] += by_run.T
@@ -162,9 +162,9 @@ class BySteinFeatures(SteinModel):
         width = self.geometry.encoding.width + 1
         cross, plain = np.zeros((len(cutter), width, self.map.size)), np.zeros((len(cutter), width))
         squares = np.zeros(len(cutter))
-        for row, (rows,) in self.walk(sources, [0], piece.start, piece.stop, np.float64):
+        for place, (rows,) in self.walk(sources, [0], piece.start, piece.stop, np.float64):
             points, scores = self.points_and_scores(rows)
-            first, edges, (points, scores) = cutter(row, points.astype(np.float32), np.c_[scores, np.ones(len(rows))])
+            first, edges, (points, scores) = cutter(place, points.astype(np.float32), np.c_[scores, np.ones(len(rows))])
             for run, span in short_spans(first, edges):
                 cross[run] += scores[span].T.astype(np.float32) @ waves(points[span])
                 plain[run] += scores[span].sum(0)

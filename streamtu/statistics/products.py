@@ -43,8 +43,8 @@ class ByProducts(Model):
         samples, rows = range(len(sources)), self.runs.rows[0]
         held = self.sides(self.held(sources, samples, piece, self.dtype))
         totals, cutter = ProductSums(held, self.kernels, self.runs.count), Cutter(self.runs, 0)
-        for row, tile in self.walk(sources, samples, 0, rows, self.dtype):
-            first, cuts, sides = cutter(row, *self.sides(tile))
+        for place, tile in self.walk(sources, samples, 0, rows, self.dtype):
+            first, cuts, sides = cutter(place, *self.sides(tile))
             totals.add(sides, first, cuts)
         stripe = Cutter(self.runs, 0, piece.start, piece.stop)
         _, edges, _ = stripe(piece.start, *held)
@@ -57,7 +57,6 @@ class ByProducts(Model):
             "k": by_run[0],
             "l": by_run[1],
             "kl": by_run[2],
-            "own": by_run[0] * by_run[1],
             "mixed": by_run[0] * beta + by_run[1] * alpha,
             "means": np.array([alpha, beta, alpha * beta]),
             **{name: np.array([kl, s * t, s, t]) for name, (s, t, kl) in (("whole", whole), ("inner", inner))},
@@ -70,18 +69,12 @@ class ByProducts(Model):
         counts, (alpha, beta, both), n = sums["rows"], sums["means"].T, self.runs.rows[0]
         half = np.outer(both, counts) + (-1 if self._circular else 1) * np.outer(alpha, beta) - sums["mixed"]
         centred = (sums["kl"] + sums["kl"].T) / 2 + half + half.T
-        own = sums["own"] / counts
-        local = sums["kl"] - own - own.T + sums["k"] * sums["l"] / np.outer(counts, counts)
         if self._circular:
-            return ProductTable(
-                counts, centred * 3 * n / (n - 2), sums["whole"], sums["inner"], local, circular_delta, None
-            )
+            return ProductTable(counts, centred * 3 * n / (n - 2), sums["whole"], sums["inner"], circular_delta, None)
         gamma, delta = alpha.sum() / (n - 1), beta.sum() / (n - 1)
         half = (delta * sums["k"] + gamma * sums["l"] + gamma * delta * np.outer(counts, counts)) / 2
         half -= np.outer(delta * alpha + gamma * beta, counts)
         centred = (centred + half + half.T) * self.gain * (n - 1) / (n - 3)
         gains = np.array([self.gain, self.gain, self.gain, 1])
         variance = self.gain * gamma * delta * ((n - 2) / n) ** 2
-        return ProductTable(
-            counts, centred, gains * sums["whole"], gains * sums["inner"], local, unbiased_hsic, variance
-        )
+        return ProductTable(counts, centred, gains * sums["whole"], gains * sums["inner"], unbiased_hsic, variance)

@@ -10,7 +10,7 @@ from streamtu.core.scheme import Piece, Scheme, stripe_rows
 from streamtu.core.summary import Patch, Sums
 from streamtu.core.two_sample_tables import FeatureTable, KernelTable
 from streamtu.core.units import Cutter
-from streamtu.inference.effect import EffectScale
+from streamtu.inference.effect import EffectScale, spread_error
 from streamtu.inference.method import Request
 from streamtu.numerics.pairs import KernelSums
 from streamtu.numerics.waves import FeatureMap, WaveSums
@@ -111,7 +111,13 @@ def shift_scale(geometry: Geometry, pilots: Sequence[Pilot]) -> EffectScale:
     moved = sum(geometry.kernel(np.maximum(squares + moves**2 + side * cross, 0)).mean(1) for side in (1, -1))
     roots = np.sqrt(np.maximum.accumulate(geometry.gain * (np.asarray(moved)[0] - moved)))
     rising = np.diff(roots, prepend=-1) > 1e-6 * roots[-1]
-    return EffectScale("as large as moving one column by {} standard deviations", 0.5, roots[rising], shifts[rising])
+    return EffectScale(
+        "as large as moving one column by {} standard deviations",
+        power=0.5,
+        sizes=roots[rising],
+        effects=shifts[rising],
+        relative_error=spread_error(sum(len(pilot.values) for pilot in pilots)),
+    )
 
 
 class ByTiles(TwoSampleModel):
@@ -132,8 +138,8 @@ class ByTiles(TwoSampleModel):
             totals = KernelSums(held, kernel, self.runs.count, first_runs if other == own else None)
             start = int(self.runs.edges(own, stripe.first)) if other == own else 0
             cutter = Cutter(self.runs, other)
-            for row, rows in self.walk(sources, [other], start, sources[other].rows, self.dtype):
-                first, cuts, _ = cutter(row, *rows)
+            for place, rows in self.walk(sources, [other], start, sources[other].rows, self.dtype):
+                first, cuts, _ = cutter(place, *rows)
                 totals.add(rows[0], first, cuts)
             sums[f"sums {own} {other}"] = Patch(stripe.first, totals.over(edges))
         if pairs:
@@ -163,8 +169,8 @@ class ByFeatures(TwoSampleModel):
         samples = [0, 1] if self.paired else [piece.sample]
         cutter = Cutter(self.runs, piece.sample, piece.start, piece.stop)
         totals = {f"sums {name}": WaveSums(self.map, len(cutter)) for name in samples + ["gaps"] * self.paired}
-        for row, rows in self.walk(sources, samples, piece.start, piece.stop, np.float32):
-            first, edges, rows = cutter(row, *rows, *([rows[0] - rows[1]] if self.paired else []))
+        for place, rows in self.walk(sources, samples, piece.start, piece.stop, np.float32):
+            first, edges, rows = cutter(place, *rows, *([rows[0] - rows[1]] if self.paired else []))
             for total, block in zip(totals.values(), rows, strict=True):
                 total.add(block, first, edges)
         sums = {name: Patch(cutter.first, total.totals()) for name, total in totals.items()}

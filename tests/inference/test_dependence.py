@@ -33,7 +33,9 @@ def test_unrelated_series_of_one_kind_keep_the_level(kind, statistic, columns):
 def test_the_units_follow_the_dependence_and_a_shift_is_still_found():
     ordered = list(results("units", 20, two_samples(autoregressive(0.9), 4096, 4, 0.8), tu.MMD()))
     independent = list(results("units", 20, two_samples(normal, 4096, 4), tu.MMD()))
-    assert np.median([result.units for result in ordered]) <= 32 < np.median([result.units for result in independent])
+    # 4,096 rows of AR(0.9) are worth n (1 − ρ) / (1 + ρ) = 216 rows, and their 128 runs about 90 independent ones.
+    assert 60 < np.median([result.units for result in ordered]) < 110
+    assert np.median([result.units for result in independent]) == 128
     assert {result.verdict for result in ordered} == {"rejected"}
     assert rate("none", 10, two_samples(autoregressive(0.9), 2048, 4), tu.MMD(), dependence="none") > 0.5
 
@@ -61,7 +63,8 @@ def test_wandering_samples_that_are_far_apart_are_rejected():
 
 def test_few_units_can_still_show_a_huge_change_at_a_tiny_alpha():
     found = list(results("huge", 5, two_samples(autoregressive(0.98), 4096, 2, 10), tu.MMD(), alpha=1e-6))
-    assert {(result.verdict, result.units) for result in found} == {("rejected", 16)}
+    assert {result.verdict for result in found} == {"rejected"}
+    assert max(result.units for result in found) < 64  # n (1 − ρ) / (1 + ρ) is 41
 
 
 @pytest.mark.parametrize(("rows", "runs"), [(500, 150), (1_100_000, 2)], ids=["in memory", "dealt"])

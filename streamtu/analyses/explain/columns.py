@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,10 +12,9 @@ from streamtu.analyses.explain.counting import Counts
 from streamtu.analyses.explain.distributions import Distribution
 from streamtu.core.table import Table
 from streamtu.core.two_sample_tables import FeatureTable
-from streamtu.core.units import split_points
-from streamtu.inference.dependence import FEWEST_RUNS, Units, independent_units, wander_pvalue
-from streamtu.inference.laws import SMALLEST_P, Spectral, student_pvalue
-from streamtu.inference.nulls import shortfall, spectral_law
+from streamtu.inference.laws import SMALLEST_P
+from streamtu.inference.nulls import spectral_law
+from streamtu.inference.table_noise import fit_table_noise
 from streamtu.sketch.pilot import Pilot
 
 # A column's features are events, as (group, event): in one group, up to a group, in either tail, and missing.
@@ -26,41 +25,16 @@ _EVENTS = np.hstack([np.eye(GROUPS), _UP_TO, _TAILS & (_PLACES < GROUPS - 1)])
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    """What the test of all the columns found of the order of the rows."""
+    """Whether the order of the rows is allowed for."""
 
-    whole: Units
     checked: bool
 
     def test(self, table: Table) -> tuple[float, bool]:
         """The p-value of one part's table, and whether that part wanders along the rows."""
-        wanders = merged = False
-        if self.checked:
-            own = independent_units(table, 1)
-            wanders = own.persistent or (self.whole.persistent and own.merged)
-            table, merged = (self._cautious(own) if self.whole.merged else own).coarse, own.merged or self.whole.merged
-        pvalue = 1.0 if wanders else spectral_law(table).tail(table.run_estimate())
-        # Few runs put a floor under that law's tail, which many columns would reach. The other two laws have none,
-        # but would be misled by a rare value that a small sample lacks.
-        if len(table) >= FEWEST_RUNS and shortfall(table) <= table.inflation:
-            steady = _student_pvalue(table) if merged and not wanders else 1.0
-            pvalue = min(pvalue, steady, wander_pvalue(table, "greater"))
-        return max(pvalue, SMALLEST_P), wanders
-
-    def _cautious(self, own: Units) -> Units:
-        """Dependence that the whole showed may be too weak to see in a part, so its runs are made as long.
-
-        Ranks keep more of their correlation than the whole's narrow kernels do. Doubling it keeps the level on
-        simulated autoregressive rows.
-        """
-        table = own.table.merge(split_points(len(own.table), min(len(own.table), len(self.whole.table))))
-        return replace(own, table=table, correlation=max(own.correlation or 0, 2 * (self.whole.correlation or 0)))
-
-
-def _student_pvalue(table: Table) -> float:
-    """For long runs, whose means are nearly normal: the law of the centred terms, with Student's heavier tail."""
-    law = Spectral(np.linalg.eigvalsh(table.inflation * table.weights * table.centred))
-    score = -float(ndtri(max(law.tail(table.run_estimate()), SMALLEST_P) / 2))
-    return student_pvalue(score, 1, len(table) / table.inflation - 1, "two-sided")
+        noise = fit_table_noise(table, set_aside=True) if self.checked else None
+        if noise is None:
+            return max(spectral_law(table).tail(table.run_estimate()), SMALLEST_P), False
+        return max(noise.pvalue("greater"), SMALLEST_P), noise.inflation > len(table) / 8
 
 
 def changed_columns(

@@ -12,7 +12,7 @@ from streamtu.core.summary import Patch, Sums
 from streamtu.core.units import Cutter, Runs
 from streamtu.numerics.histograms import BINS, count_bins
 from streamtu.sources.base import Source
-from streamtu.sources.tiles import tiles
+from streamtu.sources.tiles import placed_tiles
 
 RUNS = 64  # half of the test's, since every column has a table of its own
 MOST_PAIRED_COLUMNS = 256  # the products of every pair are kept for each run
@@ -59,8 +59,8 @@ class Counter:
         places = {column: np.zeros(len(each.groups), np.int64) for column, each in bins.categories.items()}
         step = max(1, _TILE_CELLS // columns)
         starts, scores = [*range(piece.start, piece.stop, step), piece.stop], np.ones((columns + 1, step), np.float32)
-        for tile, row in zip(tiles(source, starts), starts, strict=False):
-            first, edges, (values,) = cutter(row, self._values(tile, places))
+        for place, tile in placed_tiles(source, starts):
+            first, edges, (values,) = cutter(place, self._values(tile, places))
             values.flags.writeable = False  # read-only and writable arrays would each be compiled for
             count_bins(values, edges, bins.cuts, bins.groups, bins.scores, totals, groups[first:], scores)
             for total, (start, stop) in zip(products[first:], pairwise(edges), strict=False):

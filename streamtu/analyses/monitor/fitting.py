@@ -15,10 +15,10 @@ from streamtu.analyses.monitor.windows import LENGTHS
 from streamtu.core.errors import InputError
 from streamtu.core.scheme import Scheme
 from streamtu.core.table import Embeddings
-from streamtu.core.units import Runs
+from streamtu.core.units import Runs, split_points
 from streamtu.engine.graph import reduce, single_threaded_blas
 from streamtu.engine.options import Engine
-from streamtu.inference.dependence import Units, independent_units
+from streamtu.inference.dependence import Units
 from streamtu.inference.method import Request
 from streamtu.numerics.loops import FIXED_POINT
 from streamtu.numerics.waves import FeatureMap, Waves
@@ -57,8 +57,10 @@ def fit(reference: Any, settings: Settings, columns: Sequence[str | int] | None,
         counts, totals = sums["rows 0"].values, sums["sums 0"].values
         mean = totals.sum(0) / source.rows
         deviations = totals - counts[:, None] * mean
-        units = independent_units(Embeddings(counts, features.scaled(deviations), np.zeros(len(counts))), 1)
-        runs = _whitened(deviations, counts, units)
+        table = Embeddings(counts, features.scaled(deviations), np.zeros(len(counts)))
+        fitted = Units.of_ordered_rows(table, 1, set_aside=False).noise
+        inflation = fitted.inflation if fitted else 1.0
+        runs = _whitened(deviations, counts, inflation)
         scaled, flat = features.scaled(runs), joint.flattened()
         # A row far from all others has features unrelated to their mean, once the 1 is added back to each cosine.
         jump = math.sqrt(joint.weights.sum() + np.square(features.scaled(mean) - features.norm / 2).sum())
@@ -88,7 +90,7 @@ def fit(reference: Any, settings: Settings, columns: Sequence[str | int] | None,
         scale=scale,
         limits=Limits(*(table.astype(np.float32) for table in (alarm, calm, chance))),
         notes=(*source.notes, *(f"left out {name!r}: {why}" for name, why in source.left_out))
-        + (TRENDING,) * units.persistent,
+        + (TRENDING,) * (inflation > 16),
     )
 
 
@@ -117,8 +119,8 @@ def _with_columns(joint: FeatureMap, encoding: Encoding, rows: np.ndarray) -> tu
     return FeatureMap(frequencies, np.pad(joint.weights, ((0, 0), (0, len(frequencies) - count)))), owners.ravel()
 
 
-def _whitened(deviations: np.ndarray, counts: np.ndarray, units: Units) -> np.ndarray:
+def _whitened(deviations: np.ndarray, counts: np.ndarray, inflation: float) -> np.ndarray:
     """A row for each independent run, such that their outer products add up to the long-run covariance."""
-    sizes = units.table.sizes
-    merged = np.add.reduceat(deviations, counts.cumsum().searchsorted(sizes.cumsum() - sizes, "right"))
-    return merged / np.sqrt(sizes * (len(sizes) - 1))[:, None]
+    length = 1 if inflation <= 1 else 8 * inflation
+    starts = split_points(len(counts), max(16, round(len(counts) / length)))[:-1]
+    return np.add.reduceat(deviations, starts) / np.sqrt(np.add.reduceat(counts, starts) * (len(starts) - 1))[:, None]

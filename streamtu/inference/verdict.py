@@ -1,0 +1,113 @@
+"""From a table's units to a p-value and an interval.
+
+Each law that applies gives a p-value, and the largest counts: the null is rejected only if every way in which chance
+could have made the estimate is ruled out.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamtu.core.errors import InputError
+from streamtu.inference.dependence import Units
+from streamtu.inference.effect import EffectScale, Uncertainty
+from streamtu.inference.laws import SMALLEST_P
+from streamtu.inference.method import Method, Outcome, Question
+from streamtu.inference.shifts import Shifts
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    outcome: Outcome
+    pvalues: dict[str, float]  # by the name of each law; docs/method.md lists them
+    interval: tuple[float, float]  # for θ less its null value
+    effect: float
+    effect_interval: tuple[float, float]
+
+    @property
+    def evidence(self) -> str:
+        """The law that decided."""
+        return max(self.pvalues, key=self.pvalues.__getitem__)
+
+    @property
+    def pvalue(self) -> float:
+        return self.pvalues[self.evidence]
+
+
+def infer(
+    units: Units,
+    method: Method,
+    question: Question,
+    *,
+    scale: EffectScale,
+    tolerance: float,
+    shifts: Shifts | None,
+    rng: np.random.Generator,
+) -> Inference:
+    """`shifts` is for a relation between two series that both depend on their own past."""
+    outcome = method.test(units, question, rng)
+    if np.isnan(sum(outcome.pvalues.values()) + outcome.statistic + outcome.estimate):
+        raise InputError("the statistic overflowed: rescale the data, or the function that gives its values")
+    pvalues = _with_order(outcome.pvalues, units, question)
+    if shifts:
+        pvalues = _with_shifts(pvalues, shifts, units)
+    if question.signed and _never_varied(units):
+        pvalues["rare event"] = _rare_event_pvalue(units, question)
+
+    inflation = outcome.inflation
+    if units.noise and not units.table.definite:
+        inflation *= units.noise.inflation
+    table = outcome.spread or units.independent
+    uncertainty = Uncertainty(table, outcome.estimate, signed=question.signed, inflation=inflation)
+    if tolerance:
+        if tolerance >= scale.effects[-1]:
+            raise InputError(
+                f"tolerance must be below {scale.effects[-1]:g}, the largest effect here, not {tolerance:g}"
+            )
+        tolerated = scale.theta(tolerance)
+        error = tolerated * scale.relative_error / scale.power
+        pvalues["tolerance"] = uncertainty.pvalue_beyond(tolerated, error, question.alternative)
+
+    low, high = uncertainty.interval()
+    return Inference(
+        outcome=outcome,
+        pvalues={name: float(np.clip(pvalue, SMALLEST_P, 1)) for name, pvalue in pvalues.items()},
+        interval=(float(low), float(high)),
+        effect=scale.effect(abs(outcome.estimate) if question.signed else outcome.estimate),
+        effect_interval=(scale.effect(max(low, -high)), scale.effect(max(high, -low))),
+    )
+
+
+def _with_order(pvalues: dict[str, float], units: Units, question: Question) -> dict[str, float]:
+    """The method's own laws take all that varies among the units for independent noise.
+
+    Slow noise is more than that, and the long-run law joins them. A step, a burst or a cycle is no noise in the mean at
+    all, and would hide the very change that is sought, so there the long-run law takes their place.
+    """
+    noise = units.noise
+    if noise is None:
+        return dict(pvalues)
+    long_run = {"long-run": noise.pvalue(question.alternative)}
+    overstated = noise.has_stretch or noise.inflation < 1
+    return long_run if overstated and units.table.definite else pvalues | long_run
+
+
+def _with_shifts(pvalues: dict[str, float], shifts: Shifts, units: Units) -> dict[str, float]:
+    """Two series are related if their levels are, or their movements within stretches. Alpha is split between those."""
+    if shifts.coincidence:
+        pvalues = pvalues | {"shifted": shifts.pvalue(units.estimate)}
+    if shifts.local_pvalue < max(pvalues.values()):
+        pvalues = {"local": shifts.local_pvalue}
+    return {name: 2 * pvalue for name, pvalue in pvalues.items()}
+
+
+def _never_varied(units: Units) -> bool:
+    table = units.coarse
+    return bool(np.abs(table.centred[table.weights > 0]).max() <= 1e-12 * abs(units.estimate))
+
+
+def _rare_event_pvalue(units: Units, question: Question) -> float:
+    """The chance that h never varied, if its mean is the null value because it is 1 farther away on rare occasions."""
+    disjoint_subsets = min(units.table.counts.sum(), min(question.rows) // question.order)
+    return math.pow(max(0, 1 - abs(units.estimate)), disjoint_subsets)
