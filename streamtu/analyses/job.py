@@ -126,7 +126,11 @@ class Job:
 
 @contextmanager
 def open_sources(
-    data: Any, statistic: Statistic, columns: Sequence[str | int] | None, group: str | int | None = None
+    data: Any,
+    statistic: Statistic,
+    columns: Sequence[str | int] | None,
+    group: str | int | None = None,
+    exclude: Sequence[str | int] | None = None,
 ) -> Iterator[list[Source]]:
     """Open the samples, and check that the statistic can take them."""
     if not isinstance(statistic, Statistic):
@@ -135,7 +139,7 @@ def open_sources(
     if len(samples) not in statistic.sample_counts:
         wanted = " or ".join(("one sample", "a tuple of two samples, (x, y)")[n - 1] for n in statistic.sample_counts)
         raise InputError(f"{name} takes {wanted}, but was given {len(samples)}")
-    with open_samples(samples, columns=columns, matched=statistic.compares, group=group) as sources:
+    with open_samples(samples, columns=columns, matched=statistic.compares, group=group, exclude=exclude) as sources:
         first, last = sources[0], sources[-1]
         if statistic.aligned and first.rows != last.rows:
             raise InputError(

@@ -31,6 +31,7 @@ def u_test(
     shuffle: bool = False,
     group: str | int | None = None,
     columns: Sequence[str | int] | None = None,
+    exclude: Sequence[str | int] | None = None,
     tolerance: float = 0.0,
     explain: bool = False,
     rng: Any = 0,
@@ -59,8 +60,8 @@ def u_test(
     group
         A column that says whose row it is, such as a user's key. Rows of one group may then depend on each other in any
         way, wherever they lie, and different groups are taken as independent. The column is not itself tested.
-    columns
-        The names or indices of the columns to use, in every sample.
+    columns, exclude
+        The names or indices of the columns to use, or to leave out, in every sample.
     tolerance
         Reject only when the effect is shown to be larger than this, in the effect's units.
     explain
@@ -93,7 +94,7 @@ def u_test(
     'rejected'
     """
     settings = Settings(method, alpha, alternative, dependence, bool(shuffle), group, tolerance)
-    with open_sources(data, statistic, columns, group) as sources, single_threaded_blas():
+    with open_sources(data, statistic, columns, group, exclude) as sources, single_threaded_blas():
         request = method.request(question_of(statistic, sources, settings))
         job = make_job(statistic, sources, request, shuffle=shuffle, rng=rng)
         if explain and statistic.compares:
@@ -109,6 +110,7 @@ def u_test(
             shuffle=bool(shuffle),
             group=group,
             columns=column_names("columns", columns),
+            exclude=column_names("exclude", exclude),
             tolerance=tolerance,
             explain=bool(explain),
             rng=job.seed,
@@ -126,6 +128,7 @@ def u_statistic(
     statistic: Statistic,
     *,
     columns: Sequence[str | int] | None = None,
+    exclude: Sequence[str | int] | None = None,
     rng: Any = 0,
     engine: Engine = _ENGINE,
 ) -> float:
@@ -145,7 +148,7 @@ def u_statistic(
     >>> tu.u_statistic([1.0, 2.0, 6.0], variance)
     7.0
     """
-    with open_sources(data, statistic, columns) as sources, single_threaded_blas():
+    with open_sources(data, statistic, columns, exclude=exclude) as sources, single_threaded_blas():
         table = make_job(statistic, sources, Request(1), shuffle=False, rng=rng).reduce(engine).table
         return table.row_estimate() + statistic.null_value
 
@@ -158,6 +161,7 @@ def plan(
     shuffle: bool = False,
     group: str | int | None = None,
     columns: Sequence[str | int] | None = None,
+    exclude: Sequence[str | int] | None = None,
     engine: Engine = _ENGINE,
 ) -> Plan:
     """What `u_test` would do with these arguments, from the inputs' shapes alone.
@@ -174,6 +178,6 @@ def plan(
     'features'
     """
     settings = Settings(method, shuffle=bool(shuffle), group=group)
-    with open_sources(data, statistic, columns, group) as sources:
+    with open_sources(data, statistic, columns, group, exclude) as sources:
         request = method.request(question_of(statistic, sources, settings))
         return make_job(statistic, sources, request, shuffle=shuffle, rng=0).plan(engine)

@@ -144,6 +144,9 @@ class Pairs(Table):
         rows = self.counts.sum()
         return float((self._total() - self.selves.sum()) / (rows * (rows - 1)))
 
+    def expected_diagonal(self) -> np.ndarray:
+        return self.selves.sum() / self.counts.sum() / self.counts
+
     def _total(self) -> float:
         return self.sums.sum()
 

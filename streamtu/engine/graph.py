@@ -19,7 +19,7 @@ from streamtu.engine.memory import Footprint, footprint, threads_within
 from streamtu.engine.options import LOCAL_SCHEDULERS, Engine
 from streamtu.engine.pieces import Summarise, cut
 from streamtu.engine.progress import progress_bar
-from streamtu.engine.threads import run_here
+from streamtu.engine.threads import run_on_threads
 from streamtu.engine.tree import Node, Tree
 from streamtu.sources.base import Source
 
@@ -78,17 +78,25 @@ def reduce_pieces(
             progress_bar(title, len(pieces) - len(pending), len(pieces), wanted=engine.progress)
         )
 
-        def collect(index: int, sums: Sums) -> None:
-            tree.add(Node(0, index), sums)
+        def on_finish(node: Node) -> None:
             if checkpoint:
                 checkpoint.save()
-            advance()
+            if node.level == 0:
+                advance()
 
-        if cluster is None:
-            with single_threaded_blas():
-                run_here(summarise, sources, pending, collect, threads)
-        elif pending:
+        def collect(index: int, sums: Sums) -> None:
+            tree.add(Node(0, index), sums)
+            on_finish(Node(0, index))
+
+        if cluster is not None and pending:
             cluster.run(partial(_on_one_thread, summarise), sources, pending, collect, needs)
+        elif threads > 1 and pending:
+            with single_threaded_blas():
+                run_on_threads(summarise, sources, pieces, tree, on_finish, threads)
+        else:  # one thread needs no scheduler
+            with single_threaded_blas():
+                for index, piece in pending.items():
+                    collect(index, summarise(sources, piece))
     return tree.finished[tree.root]
 
 

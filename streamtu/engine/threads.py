@@ -1,57 +1,64 @@
-"""Running pieces in this process, on Dask's threads."""
+"""Running a pass in this process: a Dask task for each piece, and one for each merge of the tree."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import dask.threaded
-from dask.task_spec import Task
+from dask.callbacks import local_callbacks
+from dask.task_spec import DataNode, Task, TaskRef
 
 from streamtu.core.scheme import Piece
-from streamtu.core.summary import Sums
+from streamtu.core.summary import Sums, merge
 from streamtu.engine.pieces import Summarise
+from streamtu.engine.tree import Node, Tree
 from streamtu.sources.base import Source
 from streamtu.sources.tiles import ABANDONED
 
-STOPPING_SECONDS = 2.0  # how long a job that ends early waits for its tasks, which stop at their next tile
 
-
-def run_here(
+def run_on_threads(
     summarise: Summarise,
     sources: Sequence[Source],
-    pieces: dict[int, Piece],
-    collect: Callable[[int, Sums], None],
+    pieces: Sequence[Piece],
+    tree: Tree,
+    on_finish: Callable[[Node], None],
     threads: int,
 ) -> None:
-    """Summarise the pieces, and `collect` each one's summary: never two at once, and none after this has ended."""
-    if threads == 1:
-        for index, piece in pieces.items():
-            collect(index, summarise(sources, piece))
-        return
-    waiting, running, change, ended = deque(pieces), set(), threading.Condition(), threading.Event()
+    """Finish the tree. `on_finish` is called in this thread, once each new node is in it."""
+    graph: dict[Any, Any] = {}
+    nodes = {}
+    waiting = [tree.root]
+    while waiting:
+        node = waiting.pop()
+        key = _key(node)
+        nodes[key] = node
+        if node in tree.finished:
+            graph[key] = DataNode(key, tree.finished[node])
+        elif node.level == 0:
+            graph[key] = Task(key, partial(summarise, sources, pieces[node.place]))
+        else:
+            graph[key] = Task(key, merge, *(TaskRef(_key(child)) for child in tree.children(node)))
+            waiting += tree.children(node)
 
-    def summarise_next() -> None:
-        with change:
-            if ended.is_set():
-                return
-            # Taking the pieces in order, whichever task Dask starts, keeps few summaries waiting for their siblings.
-            running.add(index := waiting.popleft())
-        token = ABANDONED.set(ended)
+    def at_start(_: Any, state: dict[str, Any]) -> None:
+        state["ready"].sort(reverse=True)  # Dask takes from the end, and files are quickest to read from the start
+
+    def after_task(key: Any, sums: Sums, *_: Any) -> None:
+        tree.record(nodes[key], sums)
+        on_finish(nodes[key])
+
+    # A job that fails or is interrupted waits for its running tasks, which `ended` stops at their next tile.
+    ended = threading.Event()
+    pool = ThreadPoolExecutor(threads, "streamtu", initializer=ABANDONED.set, initargs=(ended,))
+    with pool, local_callbacks() as callbacks:
         try:
-            sums = summarise(sources, pieces[index])
-            with change:
-                if not ended.is_set():
-                    collect(index, sums)
+            hooks = (None, at_start, None, after_task, None)  # start, start_state, pretask, posttask, finish
+            dask.threaded.get(graph, _key(tree.root), pool=pool, callbacks=[*callbacks, hooks])
         finally:
-            ABANDONED.reset(token)
-            with change:
-                running.remove(index)
-                change.notify()
-
-    graph = {("summarise", index): Task(("summarise", index), summarise_next) for index in pieces}
-    try:
-        dask.threaded.get(graph, list(graph), num_workers=threads)
-    finally:
-        with change:
             ended.set()
-            change.wait_for(lambda: not running, STOPPING_SECONDS)
+
+
+def _key(node: Node) -> tuple[str, int, int]:
+    return "merge" if node.level else "summarise", node.level, node.place

@@ -38,16 +38,22 @@ class Tree:
         done = {piece for node in self.finished for piece in self.covered(node)}
         return [piece for piece in range(self.pieces) if piece not in done]
 
-    def add(self, node: Node, sums: Sums) -> Node:
-        """Take a node's summary, and return the node that now holds it."""
-        self.finished[node] = sums
-        while node != self.root:
-            parent = Node(node.level + 1, node.place // FAN_IN)
-            family = [Node(node.level, piece // FAN_IN**node.level) for piece in self._first_pieces(parent)]
-            if not all(member in self.finished for member in family):
-                break
-            self.finished[node := parent] = merge(*map(self.finished.pop, family))
-        return node
+    def children(self, parent: Node) -> list[Node]:
+        size = FAN_IN ** (parent.level - 1)
+        return [Node(parent.level - 1, piece // size) for piece in self.covered(parent)[::size]]
 
-    def _first_pieces(self, parent: Node) -> range:
-        return self.covered(parent)[:: FAN_IN ** (parent.level - 1)]
+    def record(self, node: Node, sums: Sums) -> None:
+        """Take a node's summary in place of its children's."""
+        for child in self.children(node) if node.level else ():
+            self.finished.pop(child, None)
+        self.finished[node] = sums
+
+    def add(self, node: Node, sums: Sums) -> None:
+        """Take a node's summary, and merge each family that it completes."""
+        self.record(node, sums)
+        if node == self.root:
+            return
+        parent = Node(node.level + 1, node.place // FAN_IN)
+        family = self.children(parent)
+        if all(member in self.finished for member in family):
+            self.add(parent, merge(*(self.finished[member] for member in family)))
