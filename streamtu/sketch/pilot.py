@@ -33,9 +33,9 @@ def stretch_rows(columns: int) -> int:
     return 64 if columns <= 512 else 32 if columns <= 2048 else 16
 
 
-def take_pilots(sources: Sequence[Source]) -> list[Pilot]:
-    """One pilot for each source. Sources of equal length give the same rows."""
-    length = stretch_rows(max(len(source.columns) for source in sources))
+def take_pilots(sources: Sequence[Source], rows: int = 0) -> list[Pilot]:
+    """One pilot for each source, of about `rows` if that is more than usual. Equal lengths give the same rows."""
+    length = max(rows // STRETCHES, stretch_rows(max(len(source.columns) for source in sources)))
     pilots = []
     for source in sources:
         if source.rows <= STRETCHES * length:

@@ -1,0 +1,1 @@
+"""`compare`: one pass that sums every view, then their evidence, the findings and some examples."""

@@ -1,0 +1,283 @@
+"""From the contrasts that are significant to findings: one for each thing that happened, and none for its echoes.
+
+A broken column also changes its residual, its neighbours' residuals, its pairs and the whole rows. So the columns are
+taken first, and any other view adds a finding only if those before it cannot account for its share of the rows.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamtu.analyses.compare.distributions import Histograms, Numbers
+from streamtu.analyses.compare.labels import label_facts, label_texts, scattered_share
+from streamtu.analyses.compare.numbers import MOST, number_account
+from streamtu.analyses.compare.records import Finding
+from streamtu.core.contrasts import Contrasts, total
+from streamtu.core.summary import Summary
+from streamtu.sketch.views import Sketch
+
+Labels = Mapping[int, Mapping[float, str]]  # each category's texts, by its position in the source
+ECHO = 2.0  # a finding is an echo unless its share is this many times that of those which could cause it
+
+
+class Lead(NamedTuple):
+    """A finding, with what is needed to look for its rows."""
+
+    finding: Finding
+    contrast: int  # its strongest
+    columns: tuple[int, ...]
+    score: float  # of that contrast, for independent rows
+    share_error: float = 0.0
+
+
+def describe(
+    sketch: Sketch, x: Summary, y: Summary, pvalues: np.ndarray, alpha: float, *, labels: Labels | None = None
+) -> list[Finding]:
+    """The findings, largest first, of the contrasts whose adjusted `pvalues` are at most alpha."""
+    return [lead.finding for lead in Findings(sketch, x, y, pvalues, labels or {}).leads(alpha)]
+
+
+def is_echo(share: float, causes: list[Lead]) -> bool:
+    return bool(causes) and share <= ECHO * sum(cause.finding.share for cause in causes)
+
+
+@dataclass(eq=False)
+class Findings:
+    sketch: Sketch
+    x: Summary
+    y: Summary
+    pvalues: np.ndarray
+    labels: Labels
+    design_effects: np.ndarray | None = None  # as in `Evidence`
+    stretches: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self.wholes = [total(self.x), total(self.y)]
+        self.totals = np.vstack([whole.sums for whole in self.wholes])
+
+    def leads(self, alpha: float) -> list[Lead]:
+        kept: list[Lead] = []
+        others: list[Lead] = []
+        for lead in self.by_family(alpha):
+            is_own = self.sketch.contrasts.view[lead.contrast] == "columns" or lead.finding.kind == "vector"
+            (kept if is_own else others).append(lead)
+        kept = _one_for_each_vector(kept)
+        for lead in sorted(others, key=_strength, reverse=True):
+            reach = self._reach(lead)
+            causes = [cause for cause in kept if not (reach and cause.columns) or reach.intersection(cause.columns)]
+            if not lead.columns:  # a faint sign in one column does not account for a plain one in whole rows
+                causes = [cause for cause in causes if cause.score >= _strength(lead) or not cause.columns]
+            if not is_echo(lead.finding.share, causes):
+                kept.append(self._blamed(lead, kept))
+        return sorted(kept, key=lambda lead: (-lead.finding.share, -lead.score))
+
+    def by_family(self, alpha: float) -> list[Lead]:
+        """A lead for each family that has a significant contrast, and another for its gaps."""
+        flagged = np.flatnonzero(self.pvalues <= alpha)
+        if not len(flagged):
+            return []
+        contrasts = self.sketch.contrasts.take(flagged)
+        scores = self._scores(contrasts)
+        keys = contrasts.topics
+        order = np.lexsort([-np.abs(scores), keys])
+        groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+        return [self._lead(flagged[group], contrasts.take(group), float(scores[group[0]])) for group in groups]
+
+    def _scores(self, contrasts: Contrasts) -> np.ndarray:
+        x_rows, y_rows = (np.maximum(contrasts.rows(whole)[0], 1) for whole in self.wholes)
+        x_sums, y_sums = contrasts.sums(self.totals)
+        pooled = Summary(self.wholes[0].counts + self.wholes[1].counts, self.totals.sum(0, keepdims=True))
+        variances = contrasts.variances(pooled) * (1 / x_rows + 1 / y_rows)
+        return (y_sums / y_rows - x_sums / x_rows) / np.sqrt(np.maximum(variances, 1e-300))
+
+    def _lead(self, indices: np.ndarray, own: Contrasts, score: float) -> Lead:
+        """`own` has one family's significant contrasts, the strongest first."""
+        first = int(indices[0])
+        columns = tuple(column for column in own.columns[0].tolist() if column >= 0)
+        effect = 1.0 if self.design_effects is None else float(self.design_effects[first].max())
+        totals, rows, sample = self._where(first)
+        if own.view[0] == "pairs":
+            kind, (share, facts) = "correlation", self._pair(own)
+            variance = 0.25
+        else:
+            histograms = Histograms.of(self.sketch, own.family[0], self.totals)
+            marks = self._marks(own, histograms)
+            share = _share(own, histograms, marks, effect)
+            kind, facts = self._account(own, marks, totals, effect, score)
+            variance = min(
+                0.25,
+                float(histograms.missing.max() if kind == "missing" else max(share, *_minority(histograms, marks[0]))),
+            )
+        if own.view[0] == "residuals":
+            columns += self._mutual(own.family[0])
+        finding = Finding(
+            kind=kind,
+            columns=tuple(self.sketch.names[column] for column in columns),
+            pvalue=float(self.pvalues[indices].min()),
+            share=min(1.0, float(share)),
+            facts=facts,
+            rows=rows,
+            sample=sample,
+        )
+        error = math.sqrt(effect * variance * sum(1 / whole.counts[0] for whole in self.wholes))
+        return Lead(finding, first, columns, abs(score), error)
+
+    def _where(self, contrast: int) -> tuple[np.ndarray, tuple[int, int] | None, str | None]:
+        """The totals to describe, and the stretch and the sample that they are of, if the change lies in one."""
+        if self.stretches is None or not self.stretches[contrast].any():
+            return self.totals, None, None
+        sample, start, stop = self.stretches[contrast].tolist()
+        summary = (self.x, self.y)[sample]
+        totals = self.totals.copy()
+        totals[sample] = summary.sums[start:stop].sum(0)
+        return totals, (int(summary.counts[:start].sum()), int(summary.counts[:stop].sum())), "XY"[sample]
+
+    def _marks(self, own: Contrasts, histograms: Histograms) -> np.ndarray:
+        """(contrasts, bins): the bins that each counts, or weighs above its mean."""
+        weights = np.zeros((len(own), histograms.counts.shape[1] + histograms.gaps.shape[1]))
+        weights[np.repeat(np.arange(len(own)), own.terms), own.features - self.sketch.offsets[own.family[0]]] = (
+            own.weights
+        )
+        weights = weights[:, : histograms.counts.shape[1]]
+        return weights > np.where(own.is_count, 0, weights @ histograms.shares.mean(0))[:, None]
+
+    def _account(
+        self, own: Contrasts, marks: np.ndarray, totals: np.ndarray, effect: float, score: float
+    ) -> tuple[str, dict[str, Any]]:
+        sketch, channel = self.sketch, int(own.family[0])
+        view, kind, column = str(own.view[0]), str(own.kind[0]), int(own.columns[0, 0])
+        histograms = Histograms.of(sketch, channel, totals)
+        if kind == "missing":
+            return "missing", self._gap_facts(channel, histograms)
+        share = _share(own, histograms, marks, effect)
+        if view == "columns" and channel < len(sketch.columns.numbers):
+            values = marks[own.kind == "value"].any(0)
+            return number_account(Numbers.of(sketch, channel, totals), share, kind, marks[0], values)
+        if view == "columns" and channel >= len(sketch.columns.cuts):
+            moved = marks[np.isin(own.kind, ("label", "bin"))].any(0) | (histograms.clear_moves(effect) != 0)
+            return "labels", label_facts(histograms, self.texts(channel), moved)
+
+        facts: dict[str, Any] = {"aspect": kind, "rose": score > 0}
+        if kind == "cell":
+            facts["shares"] = histograms.within(marks[histograms.moves @ marks.T * score > 0].any(0))
+        elif kind == "tail":
+            facts["shares"] = histograms.within(marks[0])
+        if view == "residuals":
+            predictors = sketch.residuals.needs[channel - len(sketch.columns.owners), 1:]
+            owners = dict.fromkeys(sketch.columns.owners[predictors[predictors >= 0]].tolist())
+            return "relation", facts | {"predictors": [sketch.names[owner] for owner in owners if owner != column]}
+        if column < 0:
+            return "rows", facts
+        lengths = Numbers.of(sketch, int(np.argmax(sketch.columns.owners == column)), totals)
+        return "vector", facts | {"length": [lengths.distribution(sample).median for sample in (0, 1)]}
+
+    def texts(self, channel: int) -> list[str | None]:
+        """Of the bins of a category's channel."""
+        columns = self.sketch.columns
+        category = channel - len(columns.cuts)
+        codes = columns.codes[category, : columns.levels[category]]
+        return label_texts(codes, self.labels.get(int(columns.categories[category]), {}))
+
+    def _gap_facts(self, channel: int, histograms: Histograms) -> dict[str, Any]:
+        facts: dict[str, Any] = {"shares": histograms.missing.tolist()}
+        alone = histograms.gaps[:, 1] / (histograms.gaps.sum(1) + histograms.counts.sum(1))
+        if MOST * abs(alone[1] - alone[0]) > abs(np.diff(histograms.missing)[0]):
+            columns = self.sketch.columns
+            facts |= {"partner": self.sketch.names[columns.owners[columns.partners[channel]]], "alone": alone.tolist()}
+        return facts
+
+    def _pair(self, own: Contrasts) -> tuple[float, dict[str, Any]]:
+        """The share of the rows that change quadrant if both are normal (Sheppard, 1899), and the facts."""
+        sketch, pairs = self.sketch, self.sketch.pairs
+        rows = np.array([whole.counts[0] for whole in self.wholes])
+        means, spreads = [], []
+        labels: list[str | None] = []
+        for coordinate in pairs.pairs[own.family[0] - len(sketch.offsets) + 1].tolist():
+            channel = int(pairs.channels[coordinate])
+            counts = self.totals[:, sketch.offsets[channel] : sketch.offsets[channel + 1]]
+            values = sketch.columns.scores[channel, : counts.shape[1]].astype(float)
+            labels.append(None)
+            if (indicator := coordinate - len(pairs.inputs)) >= 0:
+                level = pairs.indicators[indicator, 1]
+                values = pairs.heights[indicator, (np.arange(counts.shape[1]) == level).astype(int)].astype(float)
+                labels[-1] = self.texts(channel)[level]
+            means.append(counts @ values / rows)
+            spreads.append(np.sqrt(np.maximum(counts @ values**2 / rows - means[-1] ** 2, 1e-9)))
+        covariances = self.totals[:, own.features[0]] / rows - means[0] * means[1]
+        correlation = np.clip(covariances / (spreads[0] * spreads[1]), -1, 1)
+        channels = pairs.channels[pairs.pairs[own.family[0] - len(sketch.offsets) + 1]]
+        facts = {
+            "correlation": correlation.tolist(),
+            "labels": labels,
+            "numbers": bool((channels < len(sketch.columns.numbers)).all()),
+        }
+        return abs(np.diff(np.arcsin(correlation))[0]) / np.pi, facts
+
+    def _mutual(self, channel: int) -> tuple[int, ...]:
+        """The column that alone predicts this residual's, if there is one. Either of the two may be at fault."""
+        target, first, second = self.sketch.residuals.needs[channel - len(self.sketch.columns.owners), :3]
+        owners = self.sketch.columns.owners
+        return (int(owners[first]),) if first >= 0 > second and owners[first] != owners[target] else ()
+
+    def _reach(self, lead: Lead) -> set[int]:
+        """The columns that a lead's contrast depends on. It is empty for whole rows."""
+        contrasts, residuals = self.sketch.contrasts, self.sketch.residuals
+        if contrasts.view[lead.contrast] != "residuals":
+            return set(lead.columns)
+        index = contrasts.family[lead.contrast] - len(self.sketch.columns.owners)
+        channels = np.append(residuals.inputs[residuals.weights[index] != 0], residuals.groups[index])
+        return set(self.sketch.columns.owners[channels[channels >= 0]].tolist())
+
+    def _blamed(self, lead: Lead, kept: list[Lead]) -> Lead:
+        """Of two columns that no longer agree, one that has changed by itself is the one at fault."""
+        changed = [column for column in lead.columns if any(other.columns == (column,) for other in kept)]
+        if lead.finding.kind != "relation" or len(changed) != 1 or len(lead.columns) == 1:
+            return lead
+        (other,) = set(lead.columns) - set(changed)
+        facts = lead.finding.facts | {"predictors": [self.sketch.names[other]]}
+        if changed[0] != lead.columns[0] and facts["aspect"] == "location":
+            facts["aspect"] = "other"
+        finding = replace(lead.finding, columns=(self.sketch.names[changed[0]],), facts=facts)
+        return lead._replace(finding=finding, columns=(changed[0],))
+
+
+def _strength(lead: Lead) -> float:
+    """A lead that names no column says less, so it goes first only if it is far stronger."""
+    return lead.score if lead.columns else lead.score / math.sqrt(ECHO)
+
+
+def _share(own: Contrasts, histograms: Histograms, marks: np.ndarray, design_effect: float) -> float:
+    """The total variation distance, from the parts of it that chance does not explain."""
+    if own.kind[0] == "missing":
+        rows = histograms.gaps.sum(1) + histograms.counts.sum(1)
+        return max(
+            abs(np.diff(histograms.missing)[0]), abs(np.diff(histograms.gaps[:, 1] / rows)[0]) * (own.terms == 1).any()
+        )
+    moves = histograms.moves
+    clear = np.where(marks[own.terms == 1].any(0), moves, histograms.clear_moves(design_effect))
+    share = max(float(np.abs(marks @ moves).max()), float(clear.clip(min=0).sum()), -float(clear.clip(max=0).sum()))
+    if "other" in own.kind:
+        share = max(share, scattered_share(histograms))
+    return share * (1 - histograms.missing.max()) if own.view[0] == "columns" else share
+
+
+def _minority(histograms: Histograms, bins: np.ndarray) -> list[float]:
+    return [min(share, 1 - share) for share in histograms.within(bins)]
+
+
+def _one_for_each_vector(leads: list[Lead]) -> list[Lead]:
+    """A vector has many channels. Its strongest speaks for it, with the largest share that any of them shows."""
+    vectors: dict[tuple[int, ...], list[Lead]] = {}
+    for lead in leads:
+        if lead.finding.kind == "vector":
+            vectors.setdefault(lead.columns, []).append(lead)
+    kept = [lead for lead in leads if lead.finding.kind != "vector"]
+    for group in vectors.values():
+        share = max(lead.finding.share for lead in group)
+        best = max((lead for lead in group if ECHO * lead.finding.share >= share), key=lambda lead: lead.score)
+        pvalue = min(lead.finding.pvalue for lead in group)
+        kept.append(best._replace(finding=replace(best.finding, share=share, pvalue=pvalue)))
+    return kept

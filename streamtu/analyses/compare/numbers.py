@@ -1,0 +1,119 @@
+"""What happened to a column of numbers: the simplest account that fits its two histograms. No p-value depends on it."""
+
+from typing import Any
+
+import numpy as np
+
+from streamtu.analyses.compare.distributions import Distribution, Numbers
+
+Account = tuple[str, dict[str, Any]]  # a finding's kind and its facts
+MOST = 0.6  # an account must cover this much of the change
+LEAST_FACTOR = 1.2  # a smaller one is hard to tell from a shift
+_LEVELS = np.linspace(0.025, 0.975, 39)
+
+
+def number_account(
+    numbers: Numbers, share: float, lead_kind: str, lead_bins: np.ndarray, values: np.ndarray
+) -> Account:
+    """`lead_bins` marks what the strongest contrast counts or weighs most, and `values` the repeated values."""
+    histograms = numbers.histograms
+    x, y = numbers.distribution(0), numbers.distribution(1)
+    moves = histograms.moves
+    infinities = np.array([0, len(moves) - 1])
+    if np.abs(moves[infinities]).sum() >= MOST * share or not (len(x.shares) and len(y.shares)):
+        return "infinite", {"shares": histograms.within(infinities)}
+
+    medians = {"median": [x.median, y.median]}
+    cut_off = _cut_off(numbers, share)
+    spike = int(np.argmax(np.abs(moves) * values))
+    has_spike = values[spike] and abs(moves[spike]) >= MOST * share
+    if has_spike and not (cut_off and moves[spike] > 0 and cut_off[1]["limit"] in numbers.spans[1, spike]):
+        value = _value_in(numbers, spike)
+        return "value", {"value": value, "shares": histograms.within(np.array([spike]))}
+    if cut_off and has_spike:
+        return cut_off
+    if factor := _factor(numbers, x, y):
+        return "scale", {"factor": factor, "spread": [x.spread, y.spread], **medians}
+
+    distance = _distance(x, y)
+    is_shift = x.median != y.median and _distance(x, y, shift=y.median - x.median) < (1 - MOST) * distance
+    if is_shift and distance >= MOST * share:
+        return "shift", medians
+    if cut_off:
+        return cut_off
+    if lead_kind in ("location", "mean") and x.median != y.median:
+        return "shift", medians
+    if lead_kind == "spread" and x.spread != y.spread:
+        return "spread", {"spread": [x.spread, y.spread]}
+    return _range(numbers, lead_bins if lead_kind == "tail" else None, share)
+
+
+def _value_in(numbers: Numbers, place: int) -> float:
+    """Zero has a bin even where the pilot had no such value."""
+    if numbers.edges[place] <= 0 < numbers.edges[place + 1]:
+        return 0.0
+    return float(numbers.spans[1, place].mean())
+
+
+def _cut_off(numbers: Numbers, share: float) -> Account | None:
+    """Y stops where X goes on."""
+    histograms = numbers.histograms
+    held = np.flatnonzero(histograms.counts[1])
+    ends = (("cap", slice(held[-1] + 1, None), numbers.spans[1, held[-1], 1]),)
+    for kind, beyond, limit in (*ends, ("floor", slice(0, held[0]), numbers.spans[1, held[0], 0])):
+        lost = histograms.within(beyond)[0]
+        if lost >= MOST * share:
+            return kind, {"limit": float(limit), "shares": [lost, 0.0]}
+    return None
+
+
+def _distance(x: Distribution, y: Distribution, *, factor: float = 1.0, shift: float = 0.0) -> float:
+    """Kolmogorov's distance between Y and factor × X + shift, in the gaps between quantiles, where ties do no harm."""
+    way = 1 if factor > 0 else -1
+    moved = Distribution(x.spans[::way, ::way] * factor + shift, x.shares[::way])
+    points = np.sort(np.concatenate([moved.quantiles(_LEVELS), y.quantiles(_LEVELS)]))
+    points = (points[1:] + points[:-1]) / 2
+    return float(np.quantile(np.abs(moved.up_to(points) - y.up_to(points)), 0.9))
+
+
+def _factor(numbers: Numbers, x: Distribution, y: Distribution) -> float | None:
+    """The factor of a change of units, if one fits far better than no change, and better than a shift."""
+    unseen = numbers.histograms.within(~numbers.is_known)[1]
+    if unseen > 0.5 and (x.spans > 0).all() and y.mean > 0:  # of these values, only the mean is known
+        factor = y.mean / x.mean
+        return factor if abs(np.log(factor)) > np.log(LEAST_FACTOR) else None
+    before, after = x.quantiles(_LEVELS[1::4]), y.quantiles(_LEVELS[1::4])
+    used = (before != 0) & (after != 0)
+    ratios = after[used] / before[used]
+    if not len(ratios):
+        return None
+    factors = [*np.quantile(ratios, [0.25, 0.5, 0.75], method="nearest").tolist()]
+    if (before > 0).all() or (before < 0).all():
+        factors += np.quantile(after[::-1] / before, [0.5], method="nearest").tolist()  # a negative one reverses them
+    distance, factor = min((_distance(x, y, factor=factor), factor) for factor in factors if factor)
+    is_plain = factor < 0 or abs(np.log(factor)) > np.log(LEAST_FACTOR)
+    fits = distance < (1 - MOST) * _distance(x, y) and distance < _distance(x, y, shift=y.median - x.median)
+    return factor if is_plain and fits else None
+
+
+def _range(numbers: Numbers, tail: np.ndarray | None, share: float) -> Account:
+    """The run of bins whose share moved most: a `tail` that holds most of the change, or else any."""
+    histograms = numbers.histograms
+    if tail is not None and abs(histograms.moves[tail].sum()) >= MOST * share:
+        first, last = np.flatnonzero(tail)[[0, -1]] + [0, 1]
+    else:
+        running = np.append(0, histograms.moves.cumsum())
+        first, last = sorted([int(running.argmin()), int(running.argmax())])
+        if running[last] < running[first]:  # it is the gains that say what is new
+            before, after = running[first], -running[last]
+            first, last = (0, first) if before > after else (last, len(running) - 1)
+    held = np.flatnonzero(histograms.counts.sum(0))
+    inside = held[(held >= first) & (held < last)]
+    if not len(inside):
+        inside = held
+    low = float(numbers.spans[:, inside[0], 0].min()) if inside[0] > held[0] else None
+    high = float(numbers.spans[:, inside[-1], 1].max()) if inside[-1] < held[-1] else None
+    gainer = int(histograms.moves[inside].sum() > 0)
+    counts = histograms.counts[gainer, inside]
+    typical = numbers.spans[gainer, inside[counts.cumsum().searchsorted(counts.sum() / 2)]].mean()
+    return "range", {"low": low, "high": high, "typical": float(typical), "shares": histograms.within(inside)}

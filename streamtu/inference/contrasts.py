@@ -1,0 +1,183 @@
+"""From two samples' summaries to each contrast's p-value, with one alpha between them all.
+
+A contrast is first tested as if the rows were independent. The few that this finds small are tested again with their
+design effects, and the larger p-value counts. Alpha is shared by Bonferroni's inequality between families, and by
+Simes's within each, whose contrasts overlap (with weights: Benjamini and Hochberg, 1997).
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import chdtrc, ndtri, stdtr
+
+from streamtu.core.contrasts import Contrasts, total
+from streamtu.core.summary import Summary
+from streamtu.inference import design_effects
+from streamtu.inference.design_effects import CERTAIN, Design, Moments, moments_of
+from streamtu.inference.independent_rows import count_pvalues, independent_pvalues
+from streamtu.inference.laws import SMALLEST_P, Spectral
+
+UnitKind = Literal["runs", "dealt", "groups"]  # consecutive rows, independent rows, or whole groups in shared units
+FEWEST_LABELS = 20  # from which a category's bins are also tested all together
+_BATCH = 4096  # contrasts whose sums are worked out at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Each array has one entry for each contrast."""
+
+    pvalues: np.ndarray  # two-sided, or 1 where it is plain that the adjusted one would be
+    adjusted: np.ndarray  # for the sharing of alpha: under the null, any is at most alpha with at most that chance
+    if_independent: np.ndarray  # what that would be if the rows were independent
+    design_effects: np.ndarray  # (contrasts, sample)
+    stretches: np.ndarray  # (contrasts, 3): a sample, and its units from and up to which the difference lies, or zeros
+
+
+def contrast_evidence(
+    contrasts: Contrasts, x: Summary, y: Summary, *, units: UnitKind = "runs", copies: tuple[float, float] = (1, 1)
+) -> Evidence:
+    """`copies` is how many times a typical row occurs in each sample."""
+    totals = [total(x), total(y)]
+    pvalues, testable = independent_pvalues(contrasts, *totals)
+    judge = _Judge(contrasts, [x, y], units, copies)
+    scattered = _scattered_labels(contrasts, totals, judge)
+    testable[list(scattered)] = True
+    shares, topics = _shares(contrasts, testable), contrasts.topics
+
+    def adjust(own: np.ndarray) -> np.ndarray:
+        own = own * contrasts.searched
+        for index, pvalue in scattered.items():  # these take half of the share of their category's "other" contrast
+            own[index] = 2 * min(own[index], pvalue)
+        return np.clip(_simes(own, shares, topics), SMALLEST_P, 1)
+
+    if_independent = adjust(pvalues)
+    limits = np.zeros(topics.max() + 1)
+    np.maximum.at(limits, topics[if_independent < 1], pvalues[if_independent < 1])
+    small = np.flatnonzero(testable & (pvalues <= limits[topics]) & (pvalues < 1))
+
+    final = np.ones(len(contrasts))
+    effects = np.ones((len(contrasts), 2))
+    stretches = np.zeros((len(contrasts), 3), np.intp)
+    for start in range(0, len(small), _BATCH):
+        batch = small[start : start + _BATCH]
+        chosen = contrasts.take(batch)
+        moments, designs = judge.designs(chosen)
+        final[batch] = np.maximum(pvalues[batch], _design_pvalues(chosen, moments, designs))
+        effects[batch] = np.stack([design.effect for design in designs], axis=1)
+        stretches[batch] = _stretches(moments, designs, [x, y])
+    return Evidence(final, adjust(final), if_independent, effects, stretches)
+
+
+class _Judge:
+    """Finds the design effects of any of the contrasts."""
+
+    def __init__(
+        self, contrasts: Contrasts, summaries: list[Summary], units: UnitKind, copies: tuple[float, float]
+    ) -> None:
+        self.contrasts, self.summaries, self.units, self.copies = contrasts, summaries, units, copies
+        self.sticky: list[Design] = []
+
+    def designs(self, chosen: Contrasts) -> tuple[list[Moments], list[Design]]:
+        moments = [moments_of(chosen, summary) for summary in self.summaries]
+        if self.units == "groups":
+            counts = [summary.counts for summary in self.summaries]
+            designs = [design_effects.design_of_groups(moments[0], moments[1], counts[0], counts[1])] * 2
+        elif self.units == "runs" and min(map(len, self.summaries)) > 1:
+            if not self.sticky:
+                self.sticky = [design_effects.column_designs(self.contrasts, each) for each in self.summaries]
+            designs = design_effects.with_columns(chosen, moments, self.summaries, self.sticky)
+        else:
+            designs = [design_effects.independent_design(len(chosen))] * 2
+        # Copies that lie side by side show in the runs already, but add no correlation between runs.
+        return moments, [
+            design.at_least(copies * np.where(design.correlated, design.effect, 1), design.freedom)
+            for design, copies in zip(designs, self.copies, strict=True)
+        ]
+
+
+def _design_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[Design]) -> np.ndarray:
+    """Welch's test for a mean, and the test of effective counts for a count. It is 0 with no design effect."""
+    x, y = moments
+    variances, rows, freedoms = [], [], []
+    for own, other, design, other_design in zip(moments, moments[::-1], designs, designs[::-1], strict=True):
+        # A short sample cannot show how much it would differ from the next of its length, but a longer one can.
+        lent = np.minimum(other_design.effect * np.maximum(1 - own.rows / other.rows, 0), own.rows)
+        lent = np.where(lent > 1, lent, 0)
+        variances.append(np.maximum(own.variance * design.effect, other.variance * lent) / own.rows)
+        design = design.at_least(lent, other_design.freedom)
+        rows.append(own.rows / design.effect)
+        freedoms.append(design.freedom)
+
+    variance = variances[0] + variances[1]
+    weight = np.where(contrasts.is_count, rows[1] / (rows[0] + rows[1]), variances[0] / np.maximum(variance, 1e-300))
+    freedom = 1 / (weight**2 / freedoms[0] + (1 - weight) ** 2 / freedoms[1])
+    scores = np.abs(y.mean - x.mean) / np.sqrt(np.maximum(variance, 1e-200))
+    counts = np.flatnonzero(contrasts.is_count)
+    effective = count_pvalues(*(each[counts] for each in (x.mean * rows[0], rows[0], y.mean * rows[1], rows[1])))
+    scores[counts] = -ndtri(np.maximum(effective, SMALLEST_P) / 2)
+    is_dependent = (designs[0].effect > 1) | (designs[1].effect > 1)
+    return np.where(is_dependent, 2 * stdtr(np.minimum(freedom, CERTAIN), -scores), 0)
+
+
+def _stretches(moments: list[Moments], designs: list[Design], summaries: list[Summary]) -> np.ndarray:
+    """The step or burst of each contrast, if the rest of its sample is under half as far from the other sample."""
+    found = np.zeros((len(moments[0].mean), 3), np.intp)
+    for sample, (own, design, summary) in enumerate(zip(moments, designs, summaries, strict=True)):
+        for index in np.flatnonzero(design.has_stretch):
+            start, stop = design.stretch[index]
+            spans = [(start, stop)]
+            if start == 0 or stop == len(summary):  # either side of a step may be the one that changed
+                spans.append((stop, len(summary)) if start == 0 else (0, start))
+            difference = own.mean[index] - moments[1 - sample].mean[index]
+            for first, last in spans:
+                rest = own.rows[index] * (1 - summary.counts[first:last].sum() / summary.counts.sum())
+                if abs(difference - own.residuals[first:last, index].sum() / rest) < abs(difference) / 2:
+                    found[index] = sample, first, last
+    return found
+
+
+def _scattered_labels(contrasts: Contrasts, totals: list[Summary], judge: _Judge) -> dict[int, float]:
+    """Pearson's test of each category of many labels, no one of which need stand out, by its "other" contrast."""
+    found = {}
+    for other in np.flatnonzero(contrasts.kind == "other").tolist():
+        own = np.flatnonzero((contrasts.family == contrasts.family[other]) & np.isin(contrasts.kind, ("label", "bin")))
+        x, y = (contrasts.take(own).sums(each.sums[0]) for each in totals)
+        if not x.any() or not y.any():
+            continue
+        share = y.sum() / (x.sum() + y.sum())
+        expected = (x + y) * min(share, 1 - share)
+        used = expected >= 3  # rarer bins would give the sum a heavier tail than a chi-square's
+        bins = np.count_nonzero(used)
+        if bins < FEWEST_LABELS:
+            continue
+        statistic = float(np.sum((y - share * (x + y))[used] ** 2 / (x + y)[used]) / (share * (1 - share)))
+        found[other] = float(chdtrc(bins, statistic))
+        if found[other] < 0.05:
+            # Any dependence is taken to lie all in one direction, which gives the heaviest tail (Rao and Scott, 1981).
+            _, designs = judge.designs(contrasts.take(own[used]))
+            effect = float(np.mean(share * designs[0].effect + (1 - share) * designs[1].effect))
+            least = min(judge.copies)
+            weights = np.append(np.full(bins - 1, least), least + bins * (effect - least))
+            found[other] = max(found[other], Spectral(weights).tail(statistic - weights.sum()))
+    return found
+
+
+def _shares(contrasts: Contrasts, testable: np.ndarray) -> np.ndarray:
+    """The share of a contrast that cannot be tested goes to the rest of its kind, or failing that to all the rest."""
+    firsts = np.append(True, (contrasts.kind[1:] != contrasts.kind[:-1]) | (contrasts.view[1:] != contrasts.view[:-1]))
+    names = np.char.add(contrasts.view[firsts], contrasts.kind[firsts])
+    kinds = np.unique(names, return_inverse=True)[1][firsts.cumsum() - 1]
+    shares = contrasts.share * testable
+    shares *= (np.bincount(kinds, contrasts.share) / np.maximum(np.bincount(kinds, shares), 1e-300))[kinds]
+    return shares / max(shares.sum(), 1e-300)
+
+
+def _simes(pvalues: np.ndarray, shares: np.ndarray, families: np.ndarray) -> np.ndarray:
+    """Each p-value, over the shares of those in its family that are no larger."""
+    order = np.lexsort([pvalues, families])
+    running = shares[order].cumsum()
+    before = (running - shares[order])[families[order].searchsorted(families[order])]
+    adjusted = np.ones(len(pvalues))
+    adjusted[order] = np.where(shares[order] > 0, pvalues[order] / np.maximum(running - before, 1e-300), 1)
+    return adjusted

@@ -1,0 +1,133 @@
+"""Design effects: how many times more a contrast's mean varies than it would if the rows were independent (Kish).
+
+For consecutive runs they come from the model of long-run noise, and for groups from the spread among units.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from streamtu.core.contrasts import Contrasts
+from streamtu.core.summary import Summary
+from streamtu.inference.long_run import fit_noise
+
+CLEAR_EXCESS = -float(ndtri(0.02))  # standard errors by which runs must vary more than their rows imply, to count
+CERTAIN = 1e9  # the degrees of freedom of a design effect that was not estimated
+
+
+class Moments(NamedTuple):
+    """Of each contrast in one sample."""
+
+    rows: np.ndarray  # in which it is defined
+    mean: np.ndarray
+    variance: np.ndarray  # among single rows
+    residuals: np.ndarray  # (units, contrasts): each unit's sum, less what the mean gives its rows
+
+
+def moments_of(contrasts: Contrasts, summary: Summary) -> Moments:
+    unit_rows, sums = contrasts.rows(summary), contrasts.sums(summary.sums)
+    rows = np.maximum(unit_rows.sum(0), 1)
+    mean = sums.sum(0) / rows
+    variance = contrasts.variances(summary)
+    return Moments(rows, mean, np.where(variance > 1e-12 * mean**2, variance, 0), sums - unit_rows * mean)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Of each contrast in one sample."""
+
+    effect: np.ndarray  # at least 1
+    freedom: np.ndarray
+    correlated: np.ndarray
+    stretch: np.ndarray  # (contrasts, 2): units that were set aside as a step or a burst
+
+    @property
+    def has_stretch(self) -> np.ndarray:
+        return self.stretch[:, 1] > self.stretch[:, 0]
+
+    def take(self, chosen: np.ndarray) -> "Design":
+        return Design(self.effect[chosen], self.freedom[chosen], self.correlated[chosen], self.stretch[chosen])
+
+    def at_least(self, effect: np.ndarray, freedom: np.ndarray) -> "Design":
+        larger = effect > self.effect
+        return replace(
+            self, effect=np.where(larger, effect, self.effect), freedom=np.where(larger, freedom, self.freedom)
+        )
+
+
+def independent_design(contrasts: int) -> Design:
+    return Design(
+        np.ones(contrasts), np.full(contrasts, CERTAIN), np.zeros(contrasts, bool), np.zeros((contrasts, 2), int)
+    )
+
+
+def design_of_runs(moments: Moments, counts: np.ndarray, suspected: np.ndarray | bool = False) -> Design:
+    """The fitted effect counts where it is clear, or where dependence is `suspected` on other grounds."""
+    noise = fit_noise(Summary(counts, moments.residuals))
+    independent = moments.variance * moments.rows / counts.sum() ** 2
+    effect = np.divide(noise.variance, independent, out=np.ones(len(independent)), where=independent > 0)
+    is_clear = effect > 1 + CLEAR_EXCESS * np.sqrt(2 / (len(counts) - 1))
+    counts_here = (effect > 1) & (is_clear | suspected)
+    return Design(
+        effect=np.where(counts_here, effect, 1),
+        freedom=np.where(counts_here, noise.freedom, CERTAIN),
+        correlated=noise.correlated & counts_here,
+        stretch=noise.stretch,
+    )
+
+
+def design_of_groups(x: Moments, y: Moments, x_counts: np.ndarray, y_counts: np.ndarray) -> Design:
+    """One effect for both samples, from each unit's part of the difference, since a group may have rows in both."""
+    units = min(counts.sum() ** 2 / np.square(counts).sum() for counts in (x_counts, y_counts))  # Kish's
+    freedom = max(units - 1, 0.5)
+    variance = np.square(x.residuals / x.rows - y.residuals / y.rows).sum(0) * units / freedom
+    independent = x.variance / x.rows + y.variance / y.rows
+    # Where neither sample varies, all the rows of a unit may be one observation.
+    whole_units = np.minimum(x.rows, y.rows) / units
+    effect = np.divide(variance, independent, out=whole_units, where=independent > 0)
+    return independent_design(len(effect)).at_least(effect, np.full(len(effect), 2 * freedom))
+
+
+def column_designs(contrasts: Contrasts, summary: Summary) -> Design:
+    """Each column's stickiness: the design effect of its location. After the last column comes the stickiest."""
+    locations = contrasts.take((contrasts.view == "columns") & (contrasts.kind == "location"))
+    design = design_of_runs(moments_of(locations, summary), summary.counts)
+    owners = locations.columns[:, 0]
+    order = np.lexsort([design.effect, owners])
+    stickiest = order[np.append(owners[order][1:] != owners[order][:-1], True)]  # among a vector's channels
+    return design.take(np.append(stickiest, design.effect.argmax()))
+
+
+def with_columns(
+    contrasts: Contrasts, moments: list[Moments], summaries: list[Summary], sticky: list[Design]
+) -> list[Design]:
+    """The design effects of contrasts between two samples of consecutive runs.
+
+    One slow excursion into a tail looks like a burst, and an event that a sample lacks shows no noise at all. So a
+    contrast is at least as sticky as its column, unless its own runs show that it is not.
+    """
+    owns, floors = [], []
+    for own_moments, summary, columns in zip(moments, summaries, sticky, strict=True):
+        first, second = contrasts.columns.T
+        second = np.where(second < 0, first, second)
+        floor = columns.take(np.where(columns.effect[first] >= columns.effect[second], first, second))
+        floor = replace(floor, effect=np.where(contrasts.kind == "missing", 1, floor.effect))  # gaps have other causes
+        own = design_of_runs(own_moments, summary.counts, suspected=floor.effect > 1)
+        owns.append(own.at_least(floor.effect * own.has_stretch, floor.freedom))
+        floors.append(floor)
+
+    x, y = moments
+    y_is_richer = y.variance > x.variance
+    same_side = (x.mean < 0.5) == (y.mean < 0.5)
+    designs = []
+    for own, other, floor, other_floor, is_poorer in zip(
+        owns, owns[::-1], floors, floors[::-1], (y_is_richer, ~y_is_richer), strict=True
+    ):
+        # The sample that has more of a rare event shows how it clumps, as a multiple of its own column's stickiness.
+        borrowed = other.effect * np.maximum(floor.effect / other_floor.effect, 1)
+        own = own.at_least(borrowed * (contrasts.is_count & is_poorer), other.freedom)
+        is_scattered = same_side & ~np.where(is_poorer, other.correlated, own.correlated)
+        designs.append(own.at_least(floor.effect * (contrasts.is_count & ~is_scattered), floor.freedom))
+    return designs
