@@ -11,9 +11,13 @@
 set -euo pipefail
 x=$1 y=$2 result=$3
 
-streamtu test mmd "$x" "$y" --json \
-    --workers "$SLURM_CPUS_PER_TASK" \
-    --memory "${SLURM_MEM_PER_NODE}MiB" \
-    --checkpoint "$result.checkpoint" >"$result.partial"
+# SLURM sets one of its two memory variables, as the job asked by --mem or by --mem-per-cpu. With neither, or with
+# --mem=0, streamtu goes by the job's control group.
+cores=${SLURM_CPUS_PER_TASK:-1}
+mebibytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * cores))}
+options=(--workers "$cores")
+if ((mebibytes > 0)); then options+=(--memory "${mebibytes}MiB"); fi
+
+streamtu test mmd "$x" "$y" --json "${options[@]}" --checkpoint "$result.checkpoint" >"$result.partial"
 mv "$result.partial" "$result"
 rm -r "$result.checkpoint"

@@ -8,7 +8,12 @@ from streamtu.core.text import printable
 
 
 def say(text: str, *, error: bool = False) -> None:
-    print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr if error else sys.stdout, flush=True)
+    stream = sys.stderr if error else sys.stdout
+    encoding = stream.encoding or "utf-8"  # a redirected stream on Windows has no arrows and no Greek
+    text = "\n".join(map(printable, text.split("\n")))
+    if not "→".encode(encoding, "ignore"):
+        text = text.replace("→", "->")
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 def show(record: Any, as_json: bool) -> None:

@@ -23,6 +23,7 @@ from streamtu.core.errors import InputError
 from streamtu.core.scratch import process_lock
 from streamtu.core.summary import Patch, Sums
 from streamtu.engine.tree import Node, Tree
+from streamtu.sources.locations import OPEN_INPUTS, check_outside
 
 FORMAT = 1
 _MISMATCHES = {
@@ -44,6 +45,7 @@ class Checkpoint:
     @contextmanager
     def resumed(self, data: str, settings: str) -> Iterator[None]:
         """Lock the folder, refuse it if it is another job's, and put what it holds into the tree."""
+        check_outside(self.given, list(OPEN_INPUTS), "the checkpoint")
         with ExitStack() as stack:
             with self._using():
                 self.folder.mkdir(parents=True, exist_ok=True)

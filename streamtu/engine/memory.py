@@ -3,7 +3,9 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from streamtu.core.errors import InputError
 from streamtu.core.scheme import Piece, Scheme
@@ -81,8 +83,25 @@ def read_bytes(piece: Piece, row_bytes: Sequence[int]) -> int:
 
 
 def machine_bytes() -> float:
-    """This machine's memory. Windows does not tell it this way, and has no limit but the budget."""
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else math.inf
+    """This machine's memory, or its container's. Windows does not tell it this way, and has no limit but the budget."""
+    if os.name != "posix":
+        return math.inf
+    return min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), container_bytes(Path("/")))
+
+
+def container_bytes(root: Path) -> float:
+    """The least limit on this process's control group and those above it, as Docker, Kubernetes and SLURM set."""
+    limits = [math.inf]
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            mount, file = ("memory", "memory.limit_in_bytes") if controllers else ("", "memory.max")  # version 1 or 2
+            for folder in (path := Path(group.lstrip("/")), *path.parents):
+                with suppress(OSError, ValueError):  # "max" is no limit
+                    limits.append(int((root / "sys/fs/cgroup" / mount / folder / file).read_text()))
+    return min(limits)
 
 
 def allowance(budget: int | None) -> tuple[float, str]:

@@ -9,6 +9,9 @@ numba's cache notices edits to `loops.py` only. After editing this file, touch t
 import math
 import operator
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,9 +29,24 @@ VECTOR_BYTES = 256 if "+avx512f" in _FEATURES else 64
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a serial loop that releases the GIL: Dask supplies the threads."""
     try:
-        return njit(nogil=True, cache=True, error_model="numpy")(function)
-    except RuntimeError:  # no folder for the cache is writable
+        loop = njit(nogil=True, cache=True, error_model="numpy")(function)
+        if not config.DISABLE_JIT:
+            _remove_cut_files(loop.stats.cache_path)
+        return loop
+    except (RuntimeError, OSError):  # no folder for the cache is writable
         return njit(nogil=True, error_model="numpy")(function)
+
+
+@cache
+def _remove_cut_files(folder: str) -> None:
+    """numba fails for good on a cache file that a crash or a full disk cut short. A whole one ends as a pickle does."""
+    for path in Path(folder).glob("*.nb[ic]"):
+        with suppress(FileNotFoundError):
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - 1))
+                whole = file.read() == b"."
+            if not whole:
+                path.unlink()
 
 
 def lanes(dtype: Any) -> int:

@@ -8,14 +8,13 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from streamtu.core.atomic import replace_file
 from streamtu.core.errors import InputError
-from streamtu.sources.locations import Location
+from streamtu.sources.locations import Location, check_outside
 
 BLUE, ORANGE, RED, GREY, INK = "#1f66b3", "#d9730d", "#b3261e", "#8a929c", "#1c2430"
 NARROW_INCHES, WIDE_INCHES = 4.4, 11.5  # a phone or a card, and a desktop's full width, at 72 pixels an inch
@@ -35,7 +34,7 @@ _STYLE = {
 
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> Path:
-    """Refuse a page that could not be made or written, or that would replace one of the inputs' paths."""
+    """Refuse a page that could not be made or written, or that would be written over or into an input."""
     if not all(map(find_spec, ("jinja2", "matplotlib"))):
         raise InputError("a report needs packages that are not installed: pip install 'streamtu[report]'")
     place = Location(path)
@@ -44,10 +43,7 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLik
         raise InputError(f"{refusal}: give a local path")
     if os.path.isdir(target):
         raise InputError(f"{refusal}: it is a folder, so add a name such as report.html")
-    for each in inputs:
-        with suppress(OSError):
-            if target.samefile(Location(each).path):
-                raise InputError(f"{refusal}: it is one of the inputs")
+    check_outside(path, inputs, "the report")
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{refusal}: a report is a web page, so its name must end in .html")
     if not os.path.isdir(target.parent):

@@ -16,6 +16,7 @@ from streamtu.sources.times import TIME_PATTERN
 SEPARATORS = "\t;|,"  # a tie goes to the earlier one, since a comma may be a decimal mark
 NO_SEPARATOR = "\x1f"
 MOST_ROWS, MOST_CELLS = 200, 20_000
+_UNIT = r"[(\[].*[)\]]|.*[/%°µ²³$€£].*|deg.*|[kmcnMG]?(m|g|s|[lL]|K|Pa|W|Wh|V|A|Hz|J|N|B)|h|hPa|min|mph|ppm|bar|C|F"
 _SEPARATOR_NAMES = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 
@@ -48,6 +49,8 @@ def find_layout(head: str, sample: Sample, name: str) -> Layout:
         raise InputError(f"{name} is empty" + (f" after its first {skipped:,} lines" if skipped else ""))
     width = _width(rows)
     header, first = _find_header(rows, width, sample, name)
+    units = rows[first] if header and first < len(rows) and _are_units(rows[first:], width, sample) else None
+    first += units is not None
     body = [row.cells for row in rows[first:] if len(row.cells) == width]
     if header is None and not sample.separator and separator == "," and _may_be_one_number(body):
         raise InputError(
@@ -63,10 +66,12 @@ def find_layout(head: str, sample: Sample, name: str) -> Layout:
     if start is not rows[0]:
         title = " ".join(rows[0].cells).strip()[:40]
         facts.append(f"from line {start.first_line + 1}, skipping the lines above it ({title!r})")
+    if units:
+        facts.append(f"skipping line {units.first_line + 1}, which holds units ({separator.join(units.cells)[:40]!r})")
     return Layout(
         separator,
         _names(header.cells, width, body) if header else list(range(width)),
-        header.end_line if header else start.first_line,
+        (units or header).end_line if header else start.first_line,
         decimal,
         thousands,
         [f"read {name} {', '.join(facts)}"] if facts else [],
@@ -145,6 +150,23 @@ def _find_header(rows: list[Row], width: int, sample: Sample, name: str) -> tupl
         else:
             has_header = top != data or _names_are_numbers(rows[top].cells, typed, below, name)
     return (rows[top], top + 1) if has_header else (None, top)
+
+
+def _are_units(rows: list[Row], width: int, sample: Sample) -> bool:
+    """Whether the first of these rows has, above every column of numbers, a unit or a sign that there is none."""
+    below = [row.cells for row in rows[1:21] if len(row.cells) == width]
+    if len(rows[0].cells) != width or not below:
+        return False
+    marks = []
+    for cell, *cells in zip(rows[0].cells, *below, strict=True):
+        if cell not in MISSING and cell in cells and cell != "1":
+            return False
+        if 2 * sum(map(_is_value, cells)) > sum(other not in MISSING for other in cells):
+            marks.append(cell)
+    units = [mark for mark in marks if mark not in (*MISSING, "1", *(sample.missing or ()))]
+    if any(_is_value(unit) or re.match(r"[-+<>]?\.?\d+(?!/)", unit) for unit in units):
+        return False
+    return len(units) > 1 or any(re.fullmatch(_UNIT, unit) for unit in units)
 
 
 def _is_part_of_table(row: Row, below: Row) -> bool:

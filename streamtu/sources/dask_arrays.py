@@ -2,18 +2,51 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from itertools import accumulate, product
 from typing import Any
 
 import dask
+import dask.threaded
 import numpy as np
+from dask.array.utils import meta_from_array
+from dask.core import get_dependencies, reverse_dict, toposort
 from dask.local import get_sync
 from dask.optimization import cull
+from dask.sizeof import sizeof
+from dask.system import CPU_COUNT
+from dask.task_spec import DataNode, Task, TaskRef
 
 from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource, array_columns, as_batch, batch_dtype
 from streamtu.sources.base import Source, digest_of
+
+REDUCED_TASKS = 32  # a shared result that takes more tasks than this is worth keeping
+MOST_KEPT_BYTES = 64 << 20
+
+
+def _reductions(graph: dict[Any, Any], blocks: int) -> dict[Any, Any]:
+    """The small results that many tasks make and several need, such as the mean in x - x.mean(0), from one pass.
+
+    Blocks are computed a few at a time, and each time would work these out afresh.
+    """
+    needs = {key: get_dependencies(graph, key) for key in graph}
+    users, work, shared = reverse_dict(needs), dict[Any, int](), []
+    for key in toposort(graph, dependencies=needs):
+        work[key] = min(1 + sum(work[other] for other in needs[key]), REDUCED_TASKS + 1)
+        if len(users[key]) > 1 and work[key] > min(blocks, REDUCED_TASKS) > 1:
+            shared.append(key)
+            work[key] = 1
+    room = MOST_KEPT_BYTES // max(1, len(shared))
+    keeping = {("keep", i): Task(("keep", i), _if_small, TaskRef(key), room) for i, key in enumerate(shared)}
+    with ThreadPoolExecutor(CPU_COUNT) as pool:
+        values = dask.threaded.get(cull(graph | keeping, list(keeping))[0], list(keeping), pool=pool) if shared else []
+    return {key: DataNode(key, value) for key, value in zip(shared, values, strict=True) if value is not None}
+
+
+def _if_small(value: Any, room: int) -> Any:
+    return value if sizeof(value) <= room else None
 
 
 def _is_future(task: Any) -> bool:
@@ -28,7 +61,7 @@ class DaskSource(Source):
             array = array.copy().compute_chunk_sizes()
         self.columns = array_columns(array.shape, name)
         self.name, self.rows, self.dtype = name, array.shape[0], batch_dtype(array.dtype, name)
-        if isinstance(array._meta, np.ma.MaskedArray) and self.dtype.kind != "f":
+        if isinstance(meta_from_array(array), np.ma.MaskedArray) and self.dtype.kind != "f":
             self.dtype = np.dtype(np.float64)
         self.token = array.name
         array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
@@ -40,6 +73,8 @@ class DaskSource(Source):
         self.graph, self.key, self.axes = dict(array.__dask_graph__()), array.name, array.ndim
         self.edges = [0, *accumulate(array.chunks[0])]
         self.unit_rows = max(1, *array.chunks[0])
+        if not self.in_memory:
+            self.graph |= _reductions(self.graph, len(array.chunks[0]))
 
     def _blocks(self, start: int, stop: int) -> range:
         return range(bisect_right(self.edges, start) - 1, bisect_right(self.edges, stop - 1) if start < stop else 0)

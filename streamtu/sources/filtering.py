@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from streamtu.sources.parts import Part
 from streamtu.sources.spool import SpooledRows, SpooledTable
 from streamtu.sources.tables import Table
 
+MOST_SPOOLED_GROUPS = 128  # the pilot and the search for identifiers reread some 32 groups, a small share of more
 MOST_VALUES_TRACKED = 1000  # of a list, to say which of them no row has
 
 
@@ -82,7 +84,9 @@ def rows_where(
     chooser = Filter(source, where)
     name, kept = f"{source.name} where {chooser}", positions_wanted(chooser.names, wanted)
     result: Source
-    if isinstance(source, Table):
+    if getattr(source, "chosen_groups", 0) > MOST_SPOOLED_GROUPS:
+        result = _in_place(source, name, chooser)
+    elif isinstance(source, Table):
         result = SpooledTable(_cells_where(source, span, kept, chooser), name, scratch)
         result.fields = [source.fields[position] for position in kept]
     else:
@@ -92,6 +96,15 @@ def rows_where(
         raise chooser.refusal()
     result.is_table, result.left_out, result.notes = source.is_table, source.left_out, (*source.notes, *chooser.notes())
     return result, [condition.column for condition in chooser.conditions.values()]
+
+
+def _in_place(lake: Any, name: str, chooser: Filter) -> Source:
+    """Whole partitions need no copy. Their values are tested all the same, to say which no row has."""
+    fields = {position: lake.fields[position] for position in chooser.conditions}
+    chooser.test({p: pa.array([part.file.partition[f.name] for part in lake.parts], f.type) for p, f in fields.items()})
+    result = copy(lake)
+    result.name = name
+    return result
 
 
 def _cells_where(table: Table, span: tuple[int, int], kept: list[int], chooser: Filter) -> Iterator[dict[int, Any]]:

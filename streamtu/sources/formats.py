@@ -11,6 +11,7 @@ import numpy as np
 from streamtu.core.errors import InputError
 from streamtu.sources.arrays import ArraySource, FileSource, maps_whole_file
 from streamtu.sources.base import Source, key_of
+from streamtu.sources.labelled import LazyArray, label_columns
 from streamtu.sources.locations import Location
 from streamtu.sources.sample import Sample
 
@@ -163,8 +164,12 @@ def _open_object(given: Any, name: str, wanted: Collection[str] | None) -> Sourc
 
         return open_dataset(given, name, wanted)
     if library == "xarray":
-        # A variable that xarray has not loaded may be larger than memory.
-        return _open_object(given.chunk("auto").data if _is_lazy(given) else given.data, name, wanted)
+        is_lazy = given.chunks is None and given.dtype.kind in "biuf" and bool(given.encoding)
+        source = LazyArray(given.variable, name) if is_lazy and given.ndim else _open_object(given.data, name, wanted)
+        source.columns = (given.dtype.kind in "biuf" and label_columns(given)) or source.columns
+        return source
+    if library == "pandas" and given.ndim == 1 and str(given.dtype) in ("int64", "uint64"):
+        return ArraySource(given.to_numpy(), name)
     if library == "dask":
         if not hasattr(given, "chunks"):
             raise InputError(f"{name} is neither a Dask array nor a data frame: make it one")
@@ -178,10 +183,6 @@ def _open_object(given: Any, name: str, wanted: Collection[str] | None) -> Sourc
     from streamtu.sources.frames import open_frame
 
     return open_frame(given, name)
-
-
-def _is_lazy(array: Any) -> bool:
-    return array.chunks is None and not array._in_memory and array.dtype.kind in "biuf"
 
 
 def _as_array(given: Any, name: str) -> Any:

@@ -45,7 +45,13 @@ class Lake:
         conditions = [
             [Condition(name, values, self.name) for name, values in (where or {}).items()] for where in wheres
         ]
-        return self._open([(self._files_for(each), each) for each in conditions])
+        requests = [(self._files_for(each), each) for each in conditions]
+        sources = self._open(requests)
+        for source, (_, each) in zip(sources, requests, strict=True):
+            only_in_folders = {key_of(field.name) for field in source.fields if any(field is key for key in self.keys)}
+            if each and {key_of(condition.column) for condition in each} <= only_in_folders:
+                source.chosen_groups = sum(len(part.groups) for part in source.parts)
+        return sources
 
     def _files_for(self, conditions: list[Condition]) -> list[File]:
         chosen, met = np.ones(len(self.files), bool), {}
@@ -118,7 +124,7 @@ def open_lake(location: Location) -> Lake:
         return Lake(location, *delta_files(location))
     files = list_files(location)
     drafts = [file.relative for file in files if re.search(r"(?i)\.(tmp|part|partial|inprogress)$", file.relative)]
-    files = [file for file in files if file.relative not in drafts]
+    files = [file for file in files if file.relative not in drafts and not file.relative.endswith(".html")]
     strays = [file.relative for file in files if not re.search(r"(?i)\.(parquet|parq|pq)$|(^|/)[^./]*$", file.relative)]
     if len(strays) == len(files):
         way_out = (

@@ -2,12 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from pathlib import Path
 from typing import IO, Any
 
 from streamtu.core.errors import InputError
+
+OPEN_INPUTS: list[str | os.PathLike[str]] = []  # the paths that calls in this process are reading
 
 
 def without_credentials(text: str) -> str:
@@ -45,6 +48,10 @@ class Location:
     def __repr__(self) -> str:
         return f"Location({self.name!r})"
 
+    def fresh_options(self) -> dict[str, Any]:
+        """The options of a file system that remembers no listing, which would hide the files that arrive later."""
+        return {"use_listings_cache": False, **self.storage_options}
+
     def filesystem(self) -> tuple[Any, str]:
         """The fsspec file system, and the path within it."""
         import fsspec
@@ -52,8 +59,7 @@ class Location:
         if not self.remote:
             return fsspec.filesystem("file"), self.path
         try:
-            # A remembered listing would hide the files that have arrived since.
-            filesystem, path = fsspec.url_to_fs(self.path, **{"use_listings_cache": False, **self.storage_options})
+            filesystem, path = fsspec.url_to_fs(self.path, **self.fresh_options())
             return filesystem, self.inner_path or path
         except ImportError as error:
             way_out = "pip install 'streamtu[s3]'" if re.search(r"\bs3a?://", self.path) else self.cause(error)
@@ -98,6 +104,14 @@ class Location:
             cause = "there is no such file or store" if isinstance(error, FileNotFoundError) else self.cause(error)
             # A remote file system's own error can hold a credential, so it stays out of the traceback.
             raise InputError(f"cannot read {what or self.name}: {cause}") from (None if self.remote else error)
+
+
+def check_outside(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]], what: str) -> None:
+    """Refuse to write over an input, or into one that is a folder."""
+    target = Path(Location(path).path).resolve()
+    for location in map(Location, inputs):
+        if not location.remote and target.is_relative_to(Path(location.path).resolve()):
+            raise InputError(f"cannot write {what} to {path}: it is one of the inputs, or lies inside {location.name}")
 
 
 def stamp_of(details: Mapping[str, Any]) -> str:

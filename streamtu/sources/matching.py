@@ -10,6 +10,7 @@ from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Kind, Source, key_of
 from streamtu.sources.grouped import Grouped
 from streamtu.sources.identifiers import identifiers
+from streamtu.sources.long_integers import Shifted, origins_of
 from streamtu.sources.parts import Part
 
 EXCLUDED = "named in exclude="
@@ -184,13 +185,23 @@ def choose(choices: Sequence[Choice], matched: bool, *, common: bool = False) ->
         choice.leave_out({key: why for found in (unshared, *alike, own) for key, why in found.items()})
         choice.check()
     if not matched:
+        _keep_digits(choices, compared=False)
         return [choice.finish(choice.columns()) for choice in choices]
     lead = tables[0] if tables else choices[0]
     for choice in choices:
         if choice is not lead:
             _line_up(lead, choice)
+    _keep_digits(choices, compared=len(choices) > 1)
     columns = [replace(column, kind=_common_kind(choices, index)) for index, column in enumerate(lead.columns())]
     return [choice.finish(columns) for choice in choices]
+
+
+def _keep_digits(choices: Sequence[Choice], compared: bool) -> None:
+    if all(choice.source.dtype.kind == "f" for choice in choices):
+        return
+    origins = origins_of([Part(choice.source, positions=choice.positions) for choice in choices], compared)
+    for choice in choices if origins else ():
+        choice.source = Shifted(choice.source, {choice.positions[index]: origin for index, origin in origins.items()})
 
 
 def _chosen_names(choice: Choice) -> list[str | int]:

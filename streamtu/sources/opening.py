@@ -1,5 +1,6 @@
 """From what the user passed to sources whose columns line up."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import copy
@@ -9,7 +10,8 @@ from typing import Any
 from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Source, key_of
 from streamtu.sources.formats import format_of, is_stream, open_sources
-from streamtu.sources.locations import Location
+from streamtu.sources.labelled import aligned
+from streamtu.sources.locations import OPEN_INPUTS, Location
 from streamtu.sources.matching import EXCLUDED, Choice, choose, find_columns
 from streamtu.sources.parts import Part
 from streamtu.sources.sample import TEXT_OPTIONS, Sample, column_names
@@ -39,7 +41,9 @@ def open_samples(
     as `NOT_SHARED`. With `group`, they are `Grouped` by that column: all if they are `matched`, and otherwise those
     that have it. Temporary copies last until the context exits.
     """
-    with open_choices(samples, columns, exclude=exclude, group=group, each_grouped=matched) as choices:
+    with open_choices(
+        aligned(samples) if matched else samples, columns, exclude=exclude, group=group, each_grouped=matched
+    ) as choices:
         kinds = {choice.source.columns[choice.key].kind for choice in choices if choice.key is not None}
         if matched and len(kinds) > 1:
             raise InputError(
@@ -64,6 +68,10 @@ def open_choices(
     exclude = column_names("exclude", exclude, may_be_empty=True) or ()
     with ExitStack() as scratch:
         choices = _open_rows(parts, columns, [*exclude, *([] if group is None else [group])], role, scratch)
+        for part in parts:
+            if isinstance(part.source, str | os.PathLike):
+                OPEN_INPUTS.append(part.source)
+                scratch.callback(OPEN_INPUTS.remove, part.source)
         groups = [group] * len(parts) if each_grouped else _groups_where_present(choices, group)
         for choice, part, key in zip(choices, parts, groups, strict=True):
             for chosen in (part.columns, columns):

@@ -99,6 +99,8 @@ def _may_hold(condition: Condition, statistics: Any, stored: pa.DataType) -> boo
 class ParquetSource(Table):
     """The rows of one or more files."""
 
+    chosen_groups = 0  # how many it has, if partitions alone have settled which rows `where` picks
+
     def __init__(
         self, location: Location, parts: Sequence[RowGroups], fields: Sequence[Field], notes: Sequence[str]
     ) -> None:

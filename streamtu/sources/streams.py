@@ -1,6 +1,5 @@
 """Tables that arrive as Arrow batches, once and in order: queries, lazy frames and JSON Lines."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -92,8 +91,9 @@ def _json_batches(file: Location, encoding: str | None) -> Batches:
                     texts |= dict.fromkeys(times, pa.string())
                     table = _parse(block, texts).select(table.column_names)
             except pa.ArrowInvalid as error:
-                cause = re.sub(r"(?<=in row )\d+", lambda row: f"{rows + int(row[0]):,}", str(error))  # noqa: B023
-                raise InputError(f"cannot read {file.name} as JSON Lines: {cause}") from None
+                cause, found, row = str(error).partition(" in row ")
+                place = f" in row {rows + int(row):,}" if found and row.isdecimal() else ""
+                raise InputError(f"cannot read {file.name} as JSON Lines: {cause}{place}") from None
             yield from ((f"{file.name} from row {rows:,}", batch) for batch in table.to_batches())
             rows += len(table)
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from streamtu.sources.locations import Location
 from streamtu.sources.matching import key_of, listed
 from streamtu.sources.tables import HEAD_ROWS, Table
 from streamtu.sources.zarr_arrays import COMMITTED_ROWS, Variable, notes_on_fill
+from streamtu.sources.zarr_stores import arrays_of
 
 Axes = tuple[tuple[str | None, int], ...]  # the name and the length of each
 
@@ -25,11 +27,19 @@ class Labelled:
 
     unfit = problem = ""
 
-    def __init__(self, variable: Any) -> None:
-        self.variable, self.shape, self.dtype = variable, variable.shape, variable.dtype
+    def __init__(self, variable: Any, name: str) -> None:
+        self.variable, self.name, self.shape, self.dtype = variable, name, variable.shape, variable.dtype
         self.unit = max(variable.chunks[0]) if variable.chunks else 1
 
+    @cached_property
+    def _blocks(self) -> Source:
+        from streamtu.sources.dask_arrays import DaskSource
+
+        return DaskSource(self.variable.data, self.name)
+
     def read(self, start: int, stop: int) -> np.ndarray:
+        if self.variable.chunks and self.dtype.kind in "iuf":
+            return self._blocks.read(start, stop)
         return self.variable[start:stop].compute(scheduler="sync").to_numpy()
 
 
@@ -94,6 +104,13 @@ def _sharing_axes(axes: dict[str, Axes], wanted: Collection[str] | None, name: s
     kept = [variable for variable in axes if axes[variable] == best]
     if best[0][0] is None and len(best) > 1 and not named:
         raise InputError(f"{name} is a group of arrays ({listed(list(axes))}): give one, as in {name}/{kept[0]}")
+    for variable in rivals:
+        if best[0][0] is not None and [axis for axis, _ in axes[variable]] == [axis for axis, _ in best]:
+            lengths = " and ".join(" x ".join(f"{size:,}" for _, size in axes[each]) for each in (kept[0], variable))
+            raise InputError(
+                f"{kept[0]!r} and {variable!r} in {name} share their dimensions but not their sizes ({lengths}), as "
+                "after an append that broke off: finish it, or set the group's committed_rows"
+            )
     odd = [variable for variable in named if axes[variable] != best] or (rivals if best[0][0] is None else [])
     if odd:
         raise InputError(
@@ -111,12 +128,24 @@ def _finish(table: Variables, axes: Axes, others: Sequence[str]) -> Variables:
     return table
 
 
+def _is_bounds(name: str, declared: Collection[str], names: Collection[Any]) -> bool:
+    """Whether a variable holds the edges of a coordinate's cells, as depth_bnds does for depth."""
+    stem, _, suffix = name.rpartition("_")
+    return name in declared or (suffix in ("bnds", "bounds") and stem in names)
+
+
 def open_dataset(dataset: Any, name: str, wanted: Collection[str] | None) -> Source:
-    """An xarray Dataset. Its coordinates are not columns."""
-    variables = {str(key): dataset[key].variable for key in sorted(dataset.data_vars, key=str)}
+    """An xarray Dataset. Its coordinates and their bounds are not columns."""
+    bounds = {str(v.attrs.get("bounds", v.encoding.get("bounds"))) for v in dataset.variables.values()}
+    names = [
+        key
+        for key in sorted(dataset.data_vars, key=str)
+        if not _is_bounds(str(key), bounds, {*dataset.coords, *dataset.dims})
+    ]
+    variables = {str(key): dataset[key].variable for key in names}
     axes = {key: tuple(variable.sizes.items()) for key, variable in variables.items()}
     kept, others = _sharing_axes(axes, wanted, name)
-    table = Variables({key: Labelled(variables[key]) for key in kept}, name)
+    table = Variables({key: Labelled(variables[key], f"{key!r} of {name}") for key in kept}, name)
     table.in_memory = not any(variables[key].chunks for key in kept)
     return _finish(table, axes[kept[0]], others)
 
@@ -129,12 +158,13 @@ def open_group(
     A writer extends one array after another, so a `growing` group's may differ in length. The shortest then counts.
     """
     with location.reading():
-        arrays = dict(sorted(group.arrays()))
+        arrays = arrays_of(group)
     committed = group.attrs.get(COMMITTED_ROWS)
     axes = {key: _axes(array, 0 if growing else committed) for key, array in arrays.items()}
     coordinates = {key for node in (group, *arrays.values()) for key in str(node.attrs.get("coordinates", "")).split()}
-    coordinates |= {str(array.attrs.get("bounds")) for array in arrays.values()}
     coordinates |= {axis for shape in axes.values() for axis, _ in shape if axis}
+    bounds = {str(array.attrs.get("bounds")) for array in arrays.values()}
+    coordinates |= {key for key in arrays if _is_bounds(key, bounds, coordinates)}
     kept, others = _sharing_axes({key: axes[key] for key in axes if key not in coordinates}, wanted, location.name)
     variables = {key: Variable(arrays[key], location, f"{location.name}/{key}", committed, fill=fill) for key in kept}
     neighbours = [variable.chunks for variable in variables.values()]

@@ -17,6 +17,7 @@ from streamtu.sources.zarr_chunks import Chunks, rows_without_chunks
 COMMITTED_ROWS = "committed_rows"  # the attribute in which a writer says how many rows it has finished
 REMOTE_BATCHES = 4  # fetched together, to hide a remote store's latency
 MOST_LISTED_CHUNKS = 20_000
+_READ_FILL = "absent_chunks='fill' (--absent-chunks fill)"
 
 
 class Variable:
@@ -27,7 +28,7 @@ class Variable:
         self.chunks, self.conventions, self.name = Chunks(array, location, name), Conventions(array), name
         self.unfit, self.problem = self.conventions.unfit, self.conventions.problem
         self.dtype = np.dtype(np.float64) if self.conventions.attributes else array.dtype
-        self.unit = array.chunks[0]
+        self.unit = self.chunks.chunk_shape[0]
         committed = array.attrs.get(COMMITTED_ROWS, committed)
         if committed is not None and (type(committed) is not int or not 0 <= committed <= array.shape[0]):
             raise InputError(f"{name} has {array.shape[0]:,} rows, so its {COMMITTED_ROWS} cannot be {committed!r}")
@@ -51,8 +52,26 @@ class Variable:
             raise InputError(f"{self.name} is damaged: a chunk in rows {start:,} to {stop - 1:,} is missing")
         if has_chunk is not None and not (self.fill_is_missing or self.vouched_for or has_chunk.all()):
             self._refuse_unwritten(start, stop)
+        ends_in_fill = stop == self.shape[0] and _all_fill(self.chunks, raw[-1:]).all()
+        if ends_in_fill and not (self.fill_is_missing or self.vouched_for) and (tail := self.unwritten_tail()):
+            raise InputError(
+                f"the last {tail:,} rows of {self.name} hold only the fill value {self.chunks.fill}, so they may never "
+                f"have been written: leave them out with rows=, or read them with {_READ_FILL}"
+            )
         with self.chunks.location.reading(self.name):
             return self.conventions.decode(raw)
+
+    def unwritten_tail(self) -> int:
+        """A last chunk that was only partly written exists, so nothing but its run of fill values shows it.
+
+        The run must stand out: over three rows, and over twice any other in a chunk that is mostly data before it.
+        """
+        stop = min(chunks.shape[0] for chunks in self.neighbours)
+        start = self.chunks.first_row(self.chunks.band_of(stop - 1))
+        blank = np.logical_and.reduce([_all_fill(chunks, chunks.read(start, stop)[0]) for chunks in self.neighbours])
+        runs = np.diff(np.flatnonzero(~blank), prepend=-1, append=len(blank)) - 1
+        stands_out = runs[-1] > max(3, 2 * runs[:-1].max(initial=0)) and runs[:-1].sum() < len(runs) - 1
+        return int(runs[-1]) if stands_out else 0
 
     def _refuse_unwritten(self, start: int, stop: int) -> None:
         if self.unwritten is None:
@@ -62,7 +81,7 @@ class Variable:
             raise InputError(
                 f"{self.name} stores nothing for {_count(self.unwritten or [(start, stop)], self.shape[0])}, so they "
                 f"were either never written or all {self.chunks.fill}: leave them out with rows=, or read them as "
-                f"{self.chunks.fill} with absent_chunks='fill' (--absent-chunks fill)"
+                f"{self.chunks.fill} with {_READ_FILL}"
             )
 
     def notes(self) -> list[str]:
@@ -74,6 +93,11 @@ class Variable:
         if self.conventions.is_duration and self.conventions.units != "seconds":
             notes.append(f"{self.name} counts {self.conventions.units}, which are read as seconds")
         return notes
+
+
+def _all_fill(chunks: Chunks, raw: np.ndarray) -> np.ndarray:
+    """Whether each row holds only the fill value."""
+    return (raw == chunks.fill if chunks.fill == chunks.fill else raw != raw).all(axis=tuple(range(1, raw.ndim)))
 
 
 def _count(ranges: Sequence[tuple[int, int]], rows: int) -> str:
@@ -107,25 +131,16 @@ class ZarrSource(Source):
             self.notes = (*self.variable.notes(), *notes_on_fill([self.variable], self.name), *self._note_on_tail())
 
     def _note_on_tail(self) -> list[str]:
-        """A last chunk that was only partly written exists, so nothing but its run of fill values shows it."""
-        start, chunks = self.align(self.rows - 1), self.variable.chunks
-        if self.variable.vouched_for or self.unit_rows > 4 * self.batch_rows():
+        variable = self.variable
+        if variable.vouched_for or not variable.fill_is_missing or self._has_large_units():
             return []
-        raw, has_chunk = chunks.read(start, self.rows)
-        raw = raw.reshape(len(raw), -1)
+        tail = variable.unwritten_tail()
+        return (
+            [f"the last {tail:,} rows of {self.name} are all missing, and may never have been written"] if tail else []
+        )
 
-        def all_fill(rows: np.ndarray) -> np.ndarray:
-            return (rows == chunks.fill if chunks.fill == chunks.fill else rows != rows).all(axis=1)
-
-        if not all_fill(raw[-1:])[0] or (has_chunk is not None and not has_chunk.any()):
-            return []
-        runs = np.diff(np.flatnonzero(~all_fill(raw)), prepend=-1, append=len(raw)) - 1
-        if runs[-1] <= max(3, 2 * runs[:-1].max(initial=0)):
-            return []
-        return [
-            f"the last {runs[-1]:,} rows of {self.name} hold only the fill value {chunks.fill}; "
-            "if they were never written, leave them out with rows="
-        ]
+    def _has_large_units(self) -> bool:
+        return self.unit_rows > 4 * self.batch_rows()
 
     def _step(self) -> int:
         return max(1, self.batch_rows() // self.unit_rows) * self.unit_rows
@@ -138,8 +153,11 @@ class ZarrSource(Source):
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
         for first, last in spans(start, stop, self._window()):
             block = as_batch(self.variable.read(first, last), self.dtype)
-            yield from (block[a - first : b - first] for a, b in spans(first, last, self._step()))
-            del block  # or it would stay while the next is decoded
+            if self._has_large_units():  # a view would keep its whole chunk alive while the next is decoded
+                yield from (block[a - first : b - first].copy() for a, b in spans(first, last, self.batch_rows()))
+            else:
+                yield from (block[a - first : b - first] for a, b in spans(first, last, self._step()))
+            del block
 
     def portable(self, start: int, stop: int) -> Source:
         return ArraySource.holding(self, start, stop) if self.in_memory else self
@@ -148,8 +166,12 @@ class ZarrSource(Source):
         chunks = self.variable.chunks
         padded = math.prod(count * size for count, size in zip(chunks.grid()[1:], chunks.chunk_shape[1:], strict=True))
         rows = min(self._window(), max(self.rows, self.unit_rows))
-        copies = 4 + (self.dtype != chunks.dtype) + bool(chunks.per_shard)  # the last batch, bytes, chunks, this batch
-        return max(BATCH_BYTES, copies * rows * padded * max(self.dtype.itemsize, chunks.dtype.itemsize))
+        copies = 4  # the last batch, the stored bytes, the chunks and this batch
+        if self._has_large_units() and chunks.decoder is not None:
+            copies = 2 + (math.prod(chunks.grid()[1:]) > 1)
+        copies += (self.dtype != chunks.dtype) + bool(chunks.per_shard) + 2 * bool(self.variable.conventions.attributes)
+        size = copies * rows * padded * max(self.dtype.itemsize, chunks.dtype.itemsize)
+        return size + 2 * BATCH_BYTES if self._has_large_units() else max(BATCH_BYTES, size)
 
     def fingerprint(self) -> str:
         if self.in_memory:

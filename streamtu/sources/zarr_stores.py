@@ -4,19 +4,21 @@ import asyncio
 import os
 import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import zarr
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-from zarr.core.buffer import default_buffer_prototype
-from zarr.core.sync import sync
+from zarr.buffer import default_buffer_prototype
+from zarr.core.sync import sync  # a store is bound to this event loop, and zarr has no other way onto it
 from zarr.storage import FsspecStore, LocalStore, MemoryStore, ObjectStore, ZipStore
 
 from streamtu.core.errors import InputError
-from streamtu.sources.locations import Location, stamp_of
+from streamtu.sources.locations import Location
 
 READS_IN_FLIGHT = 32
+METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 # A key, and which of its bytes: all (None), the last n (-n), or (start, stop).
 Request = tuple[str, int | tuple[int, int] | None]
@@ -28,7 +30,15 @@ def open_node(location: Location) -> Any:
     with location.reading():
         if location.remote:
             location.filesystem()  # names the extra that is missing
-            store = FsspecStore.from_url(location.path, storage_options=location.storage_options, read_only=True)
+            store = FsspecStore.from_url(location.path, storage_options=location.fresh_options(), read_only=True)
+        if location.name.lower().endswith(".zip") and not os.path.isdir(location.path):
+            if location.remote:
+                raise InputError(f"a zipped store must be local: copy {location.name} here")
+            store = ZipStore(location.path, mode="r")
+            names = zipfile.Path(location.path).iterdir()
+            folders = [entry.name for entry in names if entry.name != "__MACOSX"]
+            # The archive holds the store's files, or else its folder.
+            return _open(store, folders[0] if len(folders) == 1 and folders[0] not in METADATA else "", location)
         return _open(store, "", location)
 
 
@@ -44,6 +54,8 @@ def reopen_node(node: Any, fallback_name: str) -> tuple[Any, Location]:
         return open_node(location), location
     location = Location("store://", getattr(getattr(store, "fs", None), "storage_options", None))
     location.name = fallback_name
+    if isinstance(store, FsspecStore):
+        store.fs.invalidate_cache()  # s3fs takes a chunk that an old listing lacks for absent
     if isinstance(store, FsspecStore | MemoryStore):
         with location.reading():
             node = _open(store.with_read_only(True), node.path, location)
@@ -53,12 +65,29 @@ def reopen_node(node: Any, fallback_name: str) -> tuple[Any, Location]:
 def _open(store: Any, path: str, location: Location) -> Any:
     try:
         return zarr.open_array(store, path=path, mode="r")
-    except ValueError:  # a group, or no Zarr at all
-        pass
+    except (ValueError, FileNotFoundError) as error:
+        with suppress(ValueError, FileNotFoundError):
+            return zarr.open_group(store, path=path, mode="r", use_consolidated=False)
+        if isinstance(error, zarr.errors.NodeNotFoundError | FileNotFoundError):
+            raise InputError(f"there is no Zarr array or group at {location.name}") from None
+        raise  # an array with a codec or a type that zarr does not know
+
+
+def arrays_of(group: Any) -> dict[str, Any]:
+    """A group's arrays as they are now, in the order of their names."""
     try:
-        return zarr.open_group(store, path=path, mode="r", use_consolidated=False)
-    except zarr.errors.NodeNotFoundError:
-        raise InputError(f"there is no Zarr array or group at {location.name}") from None
+        names = list(group.array_keys())
+    except Exception:
+        if not (names := _consolidated_names(group)):
+            raise
+    names = names or _consolidated_names(group)
+    return {name: group[name] for name in sorted(names)}
+
+
+def _consolidated_names(group: Any) -> list[str]:
+    """The only list of a group's arrays that a plain web server has. Their shapes in it may be out of date."""
+    listed = zarr.open_group(group.store, path=group.path, mode="r")
+    return list(listed.array_keys()) if listed.metadata.consolidated_metadata else []
 
 
 class StoredBytes:
@@ -88,22 +117,19 @@ class StoredBytes:
 
         return await asyncio.gather(*(one(*request) for request in requests))
 
-    def listing(self) -> dict[str, str]:
-        """Every key, with text that changes when it is rewritten, where the store can tell."""
-        if self.folder is None:
-            return sync(self._list())
-        stamps: dict[str, str] = {}
-        for folder, _, files in os.walk(self.folder, followlinks=True):
-            prefix = os.path.join(folder, "").removeprefix(self.folder).replace(os.sep, "/")
-            stamps |= {prefix + file: self._stamp(prefix + file) for file in files}
-        return stamps
+    def listing(self) -> list[str]:
+        """Every key, or none if the store cannot be listed."""
+        if self.folder is not None:
+            found = os.walk(self.folder, followlinks=True)
+            paths = (os.path.join(folder, file) for folder, _, files in found for file in files)
+            return [path.removeprefix(self.folder).replace(os.sep, "/") for path in paths]
 
-    async def _list(self) -> dict[str, str]:
-        if isinstance(self.store, FsspecStore):
-            root = f"{self.store.path.rstrip('/')}/{self.prefix}"
-            found = await self.store.fs._find(root, detail=True)
-            return {key.lstrip("/").removeprefix(root.lstrip("/")): stamp_of(facts) for key, facts in found.items()}
-        return {key.removeprefix(self.prefix): "" async for key in self.store.list_prefix(self.prefix)}
+        async def keys() -> list[str]:
+            return [key.lstrip("/").removeprefix(self.prefix) async for key in self.store.list_prefix(self.prefix)]
+
+        with suppress(Exception):  # each server refuses in its own way, and a real failure shows again on reading
+            return sync(keys())
+        return []
 
     def _stamp(self, key: str) -> str:
         try:

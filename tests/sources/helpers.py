@@ -1,8 +1,10 @@
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamtu import Sample
 from streamtu.sources.opening import open_samples
 
 
@@ -42,3 +44,23 @@ def saved(path, table, **options):
 def table_of(sample):
     with opened(sample) as source:
         return cells_of(source)
+
+
+DAY_ROWS = 40_000
+
+
+def two_days(folder, by, url=None, **options):
+    """Two samples of one day each from a lake of 500 days, and their files' size. `by` is "day" or "time".
+
+    The other days have a tenth of the rows, to be quick to write. Reading them would still cost 25 times the two.
+    """
+    rng, size = np.random.default_rng(0), 0
+    for day in range(500):
+        rows = DAY_ROWS if day in (100, 400) else DAY_ROWS // 10
+        times = np.datetime64("2013-01-01", "s") + 86400 * day + np.arange(rows)
+        table = {"time": times} | {name: rng.normal(size=rows) for name in "abcd"}
+        path = saved(folder / f"day={day}" / "0.parquet", table, use_dictionary=False, compression="none")
+        size += path.stat().st_size * (rows == DAY_ROWS)
+    dates = np.datetime64("2013-01-01") + np.arange(500)
+    wheres = [{"day": d} if by == "day" else {"time": slice(dates[d], dates[d + 1])} for d in (100, 400)]
+    return tuple(Sample(url or folder, where=where, **options) for where in wheres), size

@@ -119,3 +119,24 @@ assert not {"zarr", "pyarrow", "pandas", "dask"} & set(sys.modules)
 def test_arrays_need_no_heavy_import_and_a_large_file_stays_out_of_memory(tmp_path):
     np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "f8", (1 << 25, 2))  # sparse, 512 MB
     subprocess.run([sys.executable, "-c", SCRIPT, tmp_path / "a.npy"], check=True)
+
+
+def test_a_reduction_in_a_dask_graph_is_computed_once():
+    calls = []
+    x = da.from_array(np.arange(1200.0).reshape(600, 2), (10, 2)).map_blocks(lambda b: calls.append(1) or b, dtype="f8")
+    centred = x - x.mean(0)
+    scaled = centred / centred.std(0)
+    expected = scaled.compute()
+    for sample in (scaled, xr.Dataset({"v": (("i", "j"), scaled)})):
+        calls.clear()
+        with opened(sample) as source:
+            rows = [source.read(start, start + source.rows // 60) for start in range(0, source.rows, source.rows // 60)]
+        np.testing.assert_allclose(np.concatenate(rows).ravel(), expected.ravel(), rtol=1e-12)
+        assert len(calls) <= 4 * 60  # afresh for each block, it would be 3,600
+
+
+def test_big_endian_columns_of_pandas():
+    assert table_of(pd.DataFrame({"v": np.array([1.5, 2], ">f8"), "n": np.array([3, 3], ">i4")})) == {
+        "v": [1.5, 2],
+        "n": [3, 3],
+    }

@@ -207,3 +207,37 @@ def test_a_file_that_grows_while_it_is_read_is_refused(file, monkeypatch):
     monkeypatch.setattr(csv_files, "_batches", lambda *a: file(CLEAN + "1,2,K") and batches(*a))
     with pytest.raises(InputError, match="changed while"):
         table_of(file(CLEAN))
+
+
+@pytest.mark.parametrize("units", ["°C,-,-", "[K],,", "m/s,1,name", "kg,count,"])
+def test_a_row_of_units_is_skipped_and_said(file, units):
+    with opened(file("\n".join([LINES[0], units, *LINES[1:]]))) as source:
+        assert cells_of(source) == TABLE
+        assert "line 2, which holds units" in source.notes[0]
+
+
+@pytest.mark.parametrize("first", ["err,-,Köln", "err,oops,Köln", "err,7,Bonn", "1.5 mm,7 kg,Bonn"])
+def test_a_bad_first_row_is_not_taken_for_units(file, first):
+    with pytest.raises(InputError, match="in row 0"):
+        table_of(file("\n".join([LINES[0], first, *LINES[1:]])))
+
+
+def test_a_code_is_one_category_with_or_without_a_zero_fraction(file):
+    whole, floats = file("c,v\n1,1\n20,1\n", "a.csv"), file("c,v\n1.0,1\n20.0,1\n,1\n", "b.csv")
+    assert [table_of(Sample(each, categories="c"))["c"] for each in (whole, floats)] == [["1", "20"], ["1", "20", None]]
+    assert table_of(Sample(file("c,v\n1.0,1\n1.10,1\n"), categories="c"))["c"] == ["1.0", "1.10"]
+
+
+@pytest.mark.parametrize(("date", "named"), [("20210601", 20210601), ("2021-06", 1622505600), ("202106", 202106)])
+def test_short_spellings_of_a_date_are_left_out(file, date, named):
+    path = file("date,amount,v\n" + f"{date},202106,1.5\n" * 12)
+    assert list(table_of(path)) == ["amount", "v"]
+    assert table_of(Sample(path, columns="date"))["date"][0] == named
+
+
+def test_files_of_a_pattern_match_by_name(file, tmp_path):
+    file("a,b\n1,x\n", "1.csv")
+    file("b;c;a\ny;7;2,5\n", "2.csv")
+    with opened(tmp_path / "*.csv") as source:
+        assert cells_of(source) == {"a": [1, 2.5], "b": ["x", "y"], "c": [None, 7]}
+        assert "differ in 'c'" in " ".join(source.notes)

@@ -14,9 +14,10 @@ import zarr
 from zarr.storage import ZipStore
 
 import streamtu as tu
+from streamtu.cli.main import main
 from streamtu.core.scratch import scratch_folder
 from streamtu.engine.cluster import Parcel
-from tests.sources.helpers import opened, table_of
+from tests.sources.helpers import opened, saved, table_of
 
 VALUES = np.random.default_rng(0).normal(size=(100, 3))
 
@@ -100,3 +101,12 @@ def test_without_flock_no_lock_outlives_a_job(tmp_path, monkeypatch):
     (tmp_path / "test" / "lock").write_text("1\nanother-node\n")  # what a killed job's marker file holds
     pair = VALUES, VALUES[::-1]
     assert tu.u_test(pair, tu.MMD(), engine=tu.Engine(checkpoint=tmp_path)).pvalue == tu.u_test(pair, tu.MMD()).pvalue
+
+
+@pytest.mark.parametrize(("option", "name"), [("--checkpoint", "saved"), ("--report", "out.html")])
+def test_nothing_is_written_inside_an_input(tmp_path, capsys, option, name):
+    lake = saved(tmp_path / "lake" / "0.parquet", {"v": VALUES[:, 0]}).parent
+    (tmp_path / "link").symlink_to(lake)
+    assert main(["test", "mmd", str(lake), str(lake), option, str(tmp_path / "link" / name)]) == 2
+    assert "lies inside" in capsys.readouterr().err
+    assert os.listdir(lake) == ["0.parquet"]

@@ -2,16 +2,19 @@
 
 import traceback
 
+import aiohttp
 import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zarr
+from deltalake import write_deltalake
 from distributed import Client
 
 import streamtu as tu
 from pipelines.cluster import servers
+from tests.sources.helpers import DAY_ROWS, table_of, two_days, values_of
 
 X, Y = np.random.default_rng(0).integers(0, 50, size=(2, 270_000, 16), dtype="u1")  # too large to be read at once
 
@@ -25,7 +28,7 @@ def only_the_endpoint():
 
 def upload(folder, options):
     filesystem = fsspec.filesystem("s3", **options)
-    filesystem.mkdir("data")
+    filesystem.makedirs("data", exist_ok=True)
     filesystem.pipe({f"data/{p.relative_to(folder)}": p.read_bytes() for p in folder.rglob("*") if p.is_file()})
 
 
@@ -95,3 +98,38 @@ def test_a_server_that_stops_is_an_error_that_shows_no_credential(folder, name, 
         with pytest.raises(tu.InputError, match=f"cannot read .*s3://data/{name}") as failure:
             tu.u_test(sample, tu.KSD(score), engine=tu.Engine("threads", workers=2))
     assert "dummy" not in "".join(traceback.format_exception(failure.value))
+
+
+@pytest.mark.parametrize("by_handle", [False, True])
+def test_rows_appended_since_the_last_call_are_read(options, tmp_path, by_handle):
+    name = f"growing-{by_handle}.zarr"
+    local = zarr.create_array(tmp_path / name, shape=(0, 2), chunks=(10, 2), dtype="f8", fill_value=np.nan)
+    for rows in (20, 40):
+        local.append(np.ones((20, 2)))
+        upload(tmp_path, options)
+        handle = zarr.open_array(f"s3://data/{name}", mode="r", storage_options=options)
+        assert values_of(handle if by_handle else on_s3(options, name)[0]).sum() == 2 * rows
+
+
+def test_two_days_of_five_hundred_cost_less_than_twice_their_bytes(options, tmp_path, monkeypatch):
+    pair, size = two_days(tmp_path / "lake", "day", "s3://data/lake", storage_options=options)
+    upload(tmp_path, options)
+    received, feed = [], aiohttp.client_proto.ResponseHandler.data_received
+    monkeypatch.setattr(
+        aiohttp.client_proto.ResponseHandler, "data_received", lambda *a: received.append(len(a[1])) or feed(*a)
+    )
+    assert tu.u_test(pair, tu.MMD()).inputs[1].rows == DAY_ROWS
+    assert size * 0.9 < sum(received) < 2 * size
+
+
+def test_patterns_and_delta_tables(options, tmp_path):
+    write_deltalake(tmp_path / "delta", pa.table({"v": [1.5, 2.5], "k": ["a b", "c"]}), partition_by="k")
+    (tmp_path / "logs").mkdir()
+    for name, text in [("1.jsonl", '{"v": 1}'), ("2.jsonl", '{"v": 2}'), ("3.csv", "v\n3\n")]:
+        (tmp_path / "logs" / name).write_text(text)
+    upload(tmp_path, options)
+    delta, logs, tables = on_s3(
+        options | {"client_kwargs": {"region_name": "us-east-1"}}, "delta", "logs/*.jsonl", "logs/*.csv"
+    )
+    assert table_of(delta) == {"v": [1.5, 2.5], "k": ["a b", "c"]}
+    assert (table_of(logs), table_of(tables)) == ({"v": [1, 2]}, {"v": [3]})

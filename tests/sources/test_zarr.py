@@ -1,5 +1,8 @@
+import http.server
+import json
 import pickle
 import shutil
+import threading
 import tracemalloc
 
 import numcodecs
@@ -95,9 +98,20 @@ def test_a_nan_fill_a_committed_count_or_data_beside_it_settles_an_absent_chunk(
     np.testing.assert_array_equal(values_of(tmp_path / "beside"), beside)
 
 
-def test_a_partly_written_last_chunk_is_reported(tmp_path):
+def test_a_partly_written_last_chunk_is_not_taken_for_zeros(tmp_path):
     write(tmp_path / "a", rows=150, chunks=(200, 6))
-    with opened(tmp_path / "a") as source:
+    group = zarr.create_group(tmp_path / "g")
+    for name in "uv":
+        group.create_array(name, shape=(150,), dtype="f8")[:103] = VALUES[:, 0]
+    for store in (tmp_path / "a", tmp_path / "g"):
+        with pytest.raises(InputError, match=r"last 47 rows .* rows=.*absent_chunks"):
+            values_of(store)
+        assert values_of(Sample(store, rows=(0, 103))).all()
+        assert len(values_of(Sample(store, absent_chunks="fill"))) == 150
+    group["v"][103:] = 1  # then u's zeros are data
+    assert len(values_of(tmp_path / "g")) == 150
+    write(tmp_path / "nan", rows=150, chunks=(200, 6), fill_value=np.nan)
+    with opened(tmp_path / "nan") as source:
         assert "last 47 rows" in source.notes[0]
 
 
@@ -233,3 +247,75 @@ def test_a_format_2_fill_of_zero_marks_missing_values_only_for_xarray(tmp_path):
     with opened(array) as source:
         assert np.isnan(source.read(0, 1))
         assert "zeros are missing" in source.notes[0]
+
+
+@pytest.mark.parametrize("with_folder", [False, True])
+def test_a_zipped_store(tmp_path, with_folder):
+    write(tmp_path / "x.zarr", chunks=(16, 6))
+    shutil.make_archive(tmp_path / "x.zarr", "zip", *([tmp_path, "x.zarr"] if with_folder else [tmp_path / "x.zarr"]))
+    np.testing.assert_array_equal(values_of(tmp_path / "x.zarr.zip"), VALUES)
+
+
+def test_an_unknown_codec_is_named(tmp_path):
+    write(tmp_path / "a")
+    metadata = json.loads((tmp_path / "a" / "zarr.json").read_text())
+    metadata["codecs"][1]["name"] = "squeezy"
+    (tmp_path / "a" / "zarr.json").write_text(json.dumps(metadata))
+    with pytest.raises(InputError, match="squeezy"):
+        values_of(tmp_path / "a")
+
+
+@pytest.mark.skipif(not hasattr(zarr.Array, "write_chunk_sizes"), reason="this zarr has only regular grids")
+def test_a_rectilinear_grid(tmp_path):
+    with zarr.config.set({"array.rectilinear_chunks": True}):
+        write(tmp_path / "a", chunks=[[3, 60, 40], [2, 4]])
+        write(tmp_path / "holed", VALUES[:63], rows=103, chunks=[[3, 60, 40], [2, 4]])
+        with opened(tmp_path / "a") as source:
+            np.testing.assert_array_equal(pickle.loads(pickle.dumps(source)).read(2, 103), VALUES[2:])
+            assert source.fingerprint()
+        with pytest.raises(InputError, match=r"40 of its 103 rows \(the first is row 63\)"):
+            values_of(tmp_path / "holed")
+    with pytest.raises(InputError, match="rectilinear_chunks"):  # zarr's own advice, while it wants that setting
+        values_of(tmp_path / "a")
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_web_server_that_lists_nothing(tmp_path):
+    class Files(http.server.SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=tmp_path)
+
+        def list_directory(self, path):
+            self.send_error(403)
+
+        def log_message(self, *_):
+            pass
+
+    write(tmp_path / "a.zarr", chunks=(16, 6), fill_value=np.nan)
+    write(tmp_path / "holed.zarr", VALUES[:48], rows=64, chunks=(16, 6))
+    xr.Dataset({"v": ("i", VALUES[:, 0])}).to_zarr(tmp_path / "g", zarr_format=2, consolidated=True)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        try:
+            with opened(f"{url}/a.zarr") as source:
+                np.testing.assert_array_equal(source.read(0, 103), VALUES)
+                assert source.notes == ()
+            np.testing.assert_array_equal(values_of(f"{url}/g"), VALUES[:, :1])
+            with pytest.raises(InputError, match="16 of its 64 rows"):
+                values_of(f"{url}/holed.zarr")
+        finally:
+            server.shutdown()
+
+
+def test_a_large_chunk_is_held_twice_at_most(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamtu.sources.base.BATCH_BYTES", 1 << 16)
+    monkeypatch.setattr("streamtu.sources.zarr_arrays.BATCH_BYTES", 1 << 16)
+    write(tmp_path / "a", np.random.default_rng(0).normal(size=(100_000, 8)), chunks=(50_000, 8))
+    with opened(tmp_path / "a") as source:
+        tracemalloc.start()
+        for _ in source.batches(0, source.rows):
+            pass
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak <= source.buffer_bytes() < 2.1 * 50_000 * 64

@@ -1,0 +1,170 @@
+"""Every source of the same rows gives the result of one Parquet file. Each is read through its real library."""
+
+import gzip
+import json
+import sqlite3
+
+import adbc_driver_sqlite.dbapi
+import dask.dataframe as dd
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+import streamtu as tu
+from streamtu import InputError, Sample
+from tests.sources.helpers import opened, saved, table_of
+
+RNG = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "v": np.where(RNG.random(600) < 0.1, np.nan, RNG.normal(size=600)),
+        "n": RNG.integers(0, 9, 600),
+        "town": RNG.choice(["Köln", "Zürich", "a b"], 600),
+        "at": pd.date_range("2020-01-01", periods=600, freq="h").strftime("%Y-%m-%d %H:%M:%S"),
+        "side": np.repeat(["a 1", "b/2"], 300),
+    }
+)
+TABLE = pa.Table.from_pandas(FRAME).replace_schema_metadata()
+OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+
+
+def lines(table):
+    return "".join(json.dumps({k: v for k, v in row.items() if v is not None}) + "\n" for row in table.to_pylist())
+
+
+def json_lines(folder):
+    (folder / "t.jsonl.gz").write_bytes(gzip.compress(lines(TABLE).encode()))
+    return folder / "t.jsonl.gz"
+
+
+def pattern(suffix, write):
+    def make(folder):
+        for part, start in [(2, 0), (10, 250)]:
+            write(folder / f"part-{part}.{suffix}", TABLE[start : 250 + 2 * start])
+        return folder / f"part-*.{suffix}"
+
+    return make
+
+
+def delta(folder):
+    write_deltalake(folder / "d", TABLE[::-1], partition_by="side")
+    write_deltalake(folder / "d", TABLE, partition_by="side", mode="overwrite")  # the first files stay on disk
+    return folder / "d"
+
+
+def cursor(folder):
+    with sqlite3.connect(folder / "t.db") as database:
+        FRAME.to_sql("t", database, index=False)
+    database.close()
+    query = adbc_driver_sqlite.dbapi.connect(str(folder / "t.db")).cursor()
+    query.execute("select * from t")
+    return query
+
+
+SOURCES = {
+    "json lines": json_lines,
+    "json pattern": pattern("ndjson", lambda path, part: path.write_text(lines(part))),
+    "csv pattern": pattern("csv", lambda path, part: part.to_pandas().to_csv(path, index=False)),
+    "parquet pattern": pattern("parquet", saved),
+    "delta": delta,
+    "dask": lambda _: dd.from_pandas(FRAME, npartitions=4),
+    "duckdb": lambda _: duckdb.connect(config=OFFLINE).from_arrow(TABLE).filter("n >= 0"),
+    "adbc": cursor,
+    "reader": lambda _: TABLE.to_reader(7),
+    "polars": lambda _: pl.from_arrow(TABLE).lazy(),
+    "dataset": lambda folder: ds.dataset(saved(folder / "other.parquet", TABLE)),
+}
+
+
+def outcome(source):
+    pair = Sample(source, where={"side": "a 1"}), Sample(source, where={"at": slice("2020-01-13 12:00", None)})
+    result = tu.u_test(pair, tu.MMD())
+    return result.pvalue, result.estimate, [(each.rows, sorted(each.columns)) for each in result.inputs]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("name", SOURCES)
+def test_the_result_is_that_of_one_parquet_file(tmp_path, name):
+    (tmp_path / "again").mkdir()
+    file = saved(tmp_path / "whole.parquet", TABLE)
+    assert table_of(SOURCES[name](tmp_path / "again")) == table_of(file)
+    assert outcome(SOURCES[name](tmp_path)) == outcome(file)
+
+
+def test_a_stream_is_read_in_bounded_memory(monkeypatch):
+    monkeypatch.setattr("streamtu.sources.base.BATCH_BYTES", 1 << 18)
+    monkeypatch.setattr("streamtu.sources.spool.MOST_BYTES_IN_MEMORY", 1 << 20)
+    before, held = pa.total_allocated_bytes(), []
+
+    def batches():
+        for _ in range(400):
+            held.append(pa.total_allocated_bytes() - before)
+            yield pa.record_batch({"v": pa.repeat(1.5, 10_000)})
+
+    with opened(pa.RecordBatchReader.from_batches(pa.schema({"v": pa.float64()}), batches())) as source:
+        assert sum(batch.sum() for batch in source.batches(0, source.rows)) == 6e6
+    assert max(held) < 4 << 20  # of 32 MB
+
+
+def test_a_reader_that_was_used_up_or_that_fails_is_an_error():
+    def failing():
+        yield from TABLE.to_batches()
+        raise OSError("connection lost")
+
+    reader = TABLE.to_reader()
+    table_of(reader)
+    for source, message in [
+        (reader, "only once"),
+        (pa.RecordBatchReader.from_batches(TABLE.schema, failing()), "lost"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            table_of(source)
+
+
+def test_json_lines_whose_fields_change_along_the_file(tmp_path, monkeypatch):
+    monkeypatch.setattr("streamtu.sources.streams.BATCH_BYTES", 16)
+    rows = ['{"v": 1, "t": "1970-01-02 00:00:00"}', "", '{"t": "1970-01-02 00:00:00.5", "v": 2.5, "late": "x"}', "{}"]
+    (tmp_path / "log").write_text("\r\n".join(rows))
+    assert table_of(Sample(tmp_path / "log", columns=["v", "t", "late"])) == {
+        "v": [1, 2.5, None],
+        "t": [86400, 86400.5, None],
+        "late": [None, "x", None],
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"v": 1}\n{"v": 2', "cannot read .* as JSON Lines"),
+        ('{"v": 1}\n{"v": "x"}\n', "changed from number to string in row 1"),
+        ('[{"v": 1}]', "one JSON array"),
+        ("", "no rows|empty"),
+    ],
+)
+def test_broken_json_lines_are_refused(tmp_path, text, message):
+    (tmp_path / "t.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        table_of(tmp_path / "t.json")
+
+
+def test_a_delta_table_has_its_deletions_and_its_new_columns(tmp_path):
+    options = {"partition_by": "day", "configuration": {"delta.enableDeletionVectors": "true"}}
+    write_deltalake(tmp_path, pa.table({"v": [1.0, 2.0], "day": [1, 1]}), **options)
+    later = pa.table({"v": [3.0], "day": [2], "new": ["a"]})
+    write_deltalake(tmp_path, later, mode="append", schema_mode="merge", partition_by="day")
+    DeltaTable(tmp_path).delete("v = 1")
+    assert table_of(tmp_path) == {"v": [2, 3], "new": [None, "a"], "day": [1, 2]}
+    assert table_of(Sample(tmp_path, where={"day": slice(2, None)})) == {"v": [3], "new": ["a"]}
+
+
+def test_a_database_file_is_named_as_one(tmp_path):
+    cursor(tmp_path).close()
+    duckdb.connect(tmp_path / "t.duck", config=OFFLINE).close()
+    for name, kind in [("t.db", "SQLite"), ("t.duck", "DuckDB")]:
+        with pytest.raises(InputError, match=f"is a {kind} database"):
+            table_of(tmp_path / name)
