@@ -57,10 +57,10 @@ def two_days(folder, by, url=None, **options):
     rng, size = np.random.default_rng(0), 0
     for day in range(500):
         rows = DAY_ROWS if day in (100, 400) else DAY_ROWS // 10
-        times = np.datetime64("2013-01-01", "s") + 86400 * day + np.arange(rows)
+        times = np.datetime64("2013-01-01", "s") + (86400 * day + np.arange(rows)).astype("m8[s]")
         table = {"time": times} | {name: rng.normal(size=rows) for name in "abcd"}
         path = saved(folder / f"day={day}" / "0.parquet", table, use_dictionary=False, compression="none")
         size += path.stat().st_size * (rows == DAY_ROWS)
-    dates = np.datetime64("2013-01-01") + np.arange(500)
+    dates = np.datetime64("2013-01-01") + np.arange(500).astype("m8[D]")
     wheres = [{"day": d} if by == "day" else {"time": slice(dates[d], dates[d + 1])} for d in (100, 400)]
     return tuple(Sample(url or folder, where=where, **options) for where in wheres), size
