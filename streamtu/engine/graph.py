@@ -2,7 +2,8 @@
 
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
@@ -156,13 +157,24 @@ np.empty(30 << 20, np.uint8)
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Keep BLAS to the calling thread. The setting is the whole process's, so the last caller to leave restores it."""
+    """Keep BLAS to the calling thread, so that its sums have the same bits however many calls are running.
+
+    Some libraries have one setting for the process, which the last caller to leave restores, and some one a thread.
+    """
+    limit = partial(_controller().limit, limits=1, user_api="blas")
     with _blas_lock:
-        _blas_limits.append(_blas_limits[0] if _blas_limits else _controller().limit(limits=1, user_api="blas"))
+        _blas_limits.append(_blas_limits[0] if _blas_limits else _on_passing_thread(limit))
     try:
-        yield
+        with limit():
+            yield
     finally:
         with _blas_lock:
-            limit = _blas_limits.pop()
+            first = _blas_limits.pop()
             if not _blas_limits:
-                limit.restore_original_limits()
+                _on_passing_thread(first.restore_original_limits)
+
+
+def _on_passing_thread(change: Callable[[], Any]) -> Any:
+    """threadpoolctl 3.8 ignores other threads' limits for as long as the thread that set one is alive."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(change).result()

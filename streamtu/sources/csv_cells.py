@@ -63,7 +63,8 @@ class TextColumn:
         is_time = self.field.unfit == A_TIMESTAMP
         if self.plain and not is_time:
             with suppress(pa.ArrowInvalid):
-                cells[:64].cast(pa.float64())  # Arrow is slow to fail on a long array
+                if len(cells) > 1000:
+                    cells[:64].cast(pa.float64())  # Arrow is slow to fail on a long array
                 return self._numbers(cells)
             self.plain = False
         cells = self._tidy(cells)

@@ -125,8 +125,9 @@ def evened(batches: Iterable[Any]) -> Iterator[pa.RecordBatch]:
     held: list[pa.RecordBatch] = []
     held_bytes = 0
     for batch in filter(len, batches):
-        wanted = max(Source.batch_bytes(), 8 * LEAST_BATCH_ROWS * batch.num_columns)
-        size = batch.nbytes
+        wanted = max(Source.batch_bytes(), 16 * LEAST_BATCH_ROWS * batch.num_columns)
+        # The exact size is slow to add up, and a wide batch is seldom a slice of a much larger one.
+        size = batch.nbytes if batch.num_columns < 1000 else batch.get_total_buffer_size()
         if held and (held_bytes + size > wanted or batch.schema != held[0].schema):
             yield _joined(held)
             held_bytes = 0

@@ -69,3 +69,30 @@ def test_a_cache_file_that_was_cut_short_is_made_again(tmp_path):
     index.write_bytes(b"")
     subprocess.run([sys.executable, tmp_path / "loop.py"], env=variables, check=True)
     assert index.stat().st_size
+
+
+CALLS = """
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, streamtu as tu, threadpoolctl
+
+X, Y = np.random.default_rng(0).normal(size=(2, 30_000, 3))
+
+def call(_=None):
+    return tu.u_test((X, Y), tu.HSIC(), engine=tu.Engine("threads", workers=2)).to_dict()
+
+def blas_threads():
+    return {library["num_threads"] for library in threadpoolctl.threadpool_info() if library["user_api"] == "blas"}
+
+before, alone = blas_threads(), call()
+with ThreadPoolExecutor(3) as pool:
+    assert list(pool.map(call, range(3))) == [alone] * 3
+assert blas_threads() == before
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(call).get(60) == alone
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_calls_from_threads_and_from_a_forked_process_give_the_bits_of_a_lone_one():
+    subprocess.run([sys.executable, "-c", CALLS], env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}, check=True)
