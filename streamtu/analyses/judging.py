@@ -81,6 +81,7 @@ def judge(job: Job, reduced: Reduced, settings: Settings, call: str) -> Result:
         scale=scale,
         tolerance=settings.tolerance,
         shifts=found.shifts,
+        level_pvalue=found.level_pvalue,
         rng=job.rng(3),
     )
     if not found.testable:
@@ -102,6 +103,7 @@ def judge(job: Job, reduced: Reduced, settings: Settings, call: str) -> Result:
     if getattr(settings.method, "n_resamples", None) and "resample" not in outcome.pvalues:
         remarks.append(Remark("n_resamples"))
 
+    kept = _kept(outcome.spread or found.units.coarse)
     return Result(
         verdict=verdict,
         pvalue=inference.pvalue,
@@ -139,8 +141,8 @@ def judge(job: Job, reduced: Reduced, settings: Settings, call: str) -> Result:
         _doubts=found.doubts,
         _remarks=tuple(remarks),
         _exhibits=Exhibits(
-            table=_kept(outcome.spread or found.units.coarse),
-            independent=_kept(outcome.spread or found.units.independent),
+            table=kept,
+            independent=_kept(found.units.independent) if found.units.noise else kept,
             conclusions=(statistic.finding, statistic.no_finding),
             null_value=origin,
             explainable=statistic.compares,

@@ -9,6 +9,7 @@ from streamtu.analyses.results import Remark
 from streamtu.core.errors import InputError
 from streamtu.core.table import Means, Table
 from streamtu.inference.dependence import Units
+from streamtu.inference.levels import level_pvalue
 from streamtu.inference.shifts import Shifts
 from streamtu.inference.table_noise import TableNoise, row_noise
 from streamtu.sketch import ordering
@@ -28,6 +29,7 @@ class Order:
     doubts: tuple[Remark, ...] = ()  # why a test that does not reject is inconclusive
     remarks: tuple[Remark, ...] = ()
     shifts: Shifts | None = None
+    level_pvalue: float | None = None
     testable: bool = True  # no law holds if this is false
 
 
@@ -69,7 +71,8 @@ def of_ordered_rows(table: Table, blocks: int, statistic: Statistic, model: Mode
             doubts += _causes(own_pilots, sample.stretch)
         elif unsteady:
             doubts += _causes(own_pilots)
-    return Order(units, _wild_value(table) or tuple(doubts))
+    levels = _level_pvalue(pilots) if statistic.compares and any(_unsteady(units.noise)) else None
+    return Order(units, _wild_value(table) or tuple(doubts), level_pvalue=levels)
 
 
 def _of_a_relation(units: Units, model: Model, pilots: Sequence[Pilot]) -> Order:
@@ -83,6 +86,22 @@ def _of_a_relation(units: Units, model: Model, pilots: Sequence[Pilot]) -> Order
     if units.noise and any(_unsteady(units.noise)):
         return Order(units, _causes(pilots), shifts=shifts)
     return Order(units, (Remark("cycle"),) if shifts and shifts.coincidence else (), shifts=shifts)
+
+
+def _level_pvalue(pilots: Sequence[Pilot]) -> float | None:
+    """Of the columns of numbers that vary in both pilots. A missing or infinite cell counts as its column's median."""
+    numbers = np.array([column.kind == "number" for column in pilots[0].source.columns])
+    samples = [pilot.values.astype(float) for pilot in pilots]
+    for cells in samples:
+        cells[np.abs(cells) > 1e150] = np.nan  # its square would overflow
+        numbers &= np.fmax.reduce(cells) > np.fmin.reduce(cells)
+    if not numbers.any():
+        return None
+    samples = [
+        np.where(np.isnan(cells), np.nanmedian(cells, axis=0), cells)
+        for cells in (each[:, numbers] for each in samples)
+    ]
+    return level_pvalue(*(cells[pilot.equal_stretches()] for cells, pilot in zip(samples, pilots, strict=True)))
 
 
 def _one_column(pilot: Pilot, column: int) -> Pilot:

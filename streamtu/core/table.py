@@ -2,13 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property, reduce
 from itertools import combinations, pairwise
 from typing import ClassVar, Self
 
 import numpy as np
+
+from streamtu.core.units import USUAL_RUNS
 
 
 class Table(ABC):
@@ -62,12 +64,21 @@ class Table(ABC):
         """The U-statistic of the rows of each block of runs between the edges."""
         return np.array([self.take(np.arange(start, stop)).row_estimate() for start, stop in pairwise(edges)])
 
-    def by_sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """For a definite table: the rows in each (sample, run), and the inner products of all those runs' means.
+    def run_estimates(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        """`run_estimate` of each block of runs."""
+        if self.arity > self.order or len(self) > 2 * USUAL_RUNS:  # the terms would not do, or would be too many
+            return np.array([self.take(runs).run_estimate() for runs in blocks])
+        cells = [np.ix_(*[runs] * self.order) for runs in blocks]
+        return np.array([np.average(self.terms[cell], weights=self.weights[cell]) for cell in cells])
 
-        The mean embedding is the first sample's mean, less the second's if there is one.
-        """
-        return self.sizes[None], self.terms
+    @property
+    def sample_counts(self) -> np.ndarray:
+        """The rows in each (sample, run). The mean embedding is the first sample's, less any second's."""
+        return self.sizes[None]
+
+    def mean_products(self, first: int, second: int) -> np.ndarray:
+        """For a definite table, the inner products of two samples' runs' means, up to terms in one run alone."""
+        return self.terms
 
     def expected_diagonal(self) -> np.ndarray | None:
         """The mean of H_aa under the null, for independent rows, where the rows themselves tell it."""

@@ -30,7 +30,7 @@ class TwoSampleTable(Table):
     @property
     def shares(self) -> np.ndarray:
         """w_a."""
-        return (self.counts / self.rows).mean(1)
+        return self.counts @ (0.5 / self.rows)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -41,8 +41,11 @@ class TwoSampleTable(Table):
         """The sums of k(x, x') − k(x, x) over ordered pairs within X, within Y, and across."""
 
     @abstractmethod
-    def _stacked_products(self) -> np.ndarray:
-        """The inner products of the means of X's runs and then Y's, up to terms in one run alone."""
+    def _mean_products(self, first: int, second: int) -> np.ndarray: ...
+
+    def _imbalance(self) -> np.ndarray:
+        """w_a D_a is S_a / N − T_a / M less this multiple of μ."""
+        return self.counts[:, 0] / self.rows[0] - self.counts[:, 1] / self.rows[1]
 
     def _run_axes(self) -> dict[str, int]:
         return self.axes if self.matches is None else {**self.axes, "matches": 1}
@@ -64,10 +67,12 @@ class TwoSampleTable(Table):
         row_variance = -(within_x + within_y + 2 * across) / (rows * (rows - 1))
         return row_variance * (self.counts / self.rows**2).sum(1) / self.shares**2
 
-    def by_sample(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.matches is not None:
-            return super().by_sample()
-        return self.counts.T, self._stacked_products()
+    @property
+    def sample_counts(self) -> np.ndarray:
+        return self.counts.T if self.matches is None else super().sample_counts
+
+    def mean_products(self, first: int, second: int) -> np.ndarray:
+        return self._mean_products(first, second) if self.matches is None else self.terms
 
 
 class KernelTable(TwoSampleTable):
@@ -80,13 +85,12 @@ class KernelTable(TwoSampleTable):
         within_x, within_y, across = np.moveaxis(sums, 2, 0)
         x_rows, y_rows = self.rows
         products = within_x / x_rows**2 + within_y / y_rows**2 - (across + across.T) / (x_rows * y_rows)
-        # w_a D_a is S_a / N − T_a / M less this multiple of μ.
-        imbalance = counts[:, 0] / x_rows - counts[:, 1] / y_rows
-        with_mean = (within_x.sum(1) + across.sum(1)) / x_rows - (within_y.sum(1) + across.sum(0)) / y_rows
-        with_mean /= counts.sum()
-        mean_square = (within_x.sum() + within_y.sum() + 2 * across.sum()) / counts.sum() ** 2
-        correction = np.outer(imbalance, with_mean - mean_square * imbalance / 2)
-        products -= correction + correction.T
+        imbalance = self._imbalance()
+        if imbalance.any():
+            with_mean = (within_x.sum(1) + across.sum(1)) / x_rows - (within_y.sum(1) + across.sum(0)) / y_rows
+            mean_square = (within_x.sum() + within_y.sum() + 2 * across.sum()) / counts.sum() ** 2
+            correction = np.outer(imbalance, with_mean / counts.sum() - mean_square * imbalance / 2)
+            products -= correction + correction.T
         # Identical samples leave only the rounding of sums taken in another order, and that must not be tested.
         rounding = 16 * precision * np.abs(across).max() / (x_rows * y_rows)
         self.products = products if np.abs(products).max() > rounding else 0 * products  # <w_a D_a, w_b D_b>
@@ -97,10 +101,9 @@ class KernelTable(TwoSampleTable):
     def _terms(self) -> np.ndarray:
         return self.products / np.outer(self.shares, self.shares)
 
-    def _stacked_products(self) -> np.ndarray:
-        within_x, within_y, across = np.moveaxis(self.sums, 2, 0)
-        counts = self.counts.T.ravel()
-        return np.block([[within_x, across], [across.T, within_y]]) / np.outer(counts, counts)
+    def _mean_products(self, first: int, second: int) -> np.ndarray:
+        sums = self.sums[..., first if first == second else 2]
+        return (sums if first <= second else sums.T) / np.outer(self.counts[:, first], self.counts[:, second])
 
 
 class FeatureTable(TwoSampleTable):
@@ -113,8 +116,9 @@ class FeatureTable(TwoSampleTable):
         self.norm = norm
         self.mean = sums.sum((0, 1)) / counts.sum()
         x_rows, y_rows = self.rows
-        imbalance = counts[:, 0] / x_rows - counts[:, 1] / y_rows
-        self.differences = sums[:, 0] / x_rows - sums[:, 1] / y_rows - np.outer(imbalance, self.mean)  # w_a D_a
+        self.differences = sums[:, 0] / x_rows - sums[:, 1] / y_rows  # w_a D_a
+        if self._imbalance().any():
+            self.differences -= np.outer(self._imbalance(), self.mean)
 
     def totals(self) -> tuple[float, float, float]:
         sums = self.sums.sum(0)
@@ -125,6 +129,6 @@ class FeatureTable(TwoSampleTable):
     def _terms(self) -> np.ndarray:
         return self.differences @ self.differences.T / np.outer(self.shares, self.shares)
 
-    def _stacked_products(self) -> np.ndarray:
-        means = (self.sums / self.counts[..., None] - self.mean).transpose(1, 0, 2).reshape(2 * len(self), -1)
-        return means @ means.T
+    def _mean_products(self, first: int, second: int) -> np.ndarray:
+        means = {sample: self.sums[:, sample] / self.counts[:, [sample]] - self.mean for sample in {first, second}}
+        return means[first] @ means[second].T

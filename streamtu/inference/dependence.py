@@ -57,4 +57,4 @@ class Units:
         """The U_j."""
         if self.by_rows:
             return self.table.row_estimates(split_points(len(self.table), self.blocks))
-        return np.array([self.table.take(members).run_estimate() for members in self.block_members])
+        return self.table.run_estimates(self.block_members)

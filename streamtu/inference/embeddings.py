@@ -10,13 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamtu.inference.spectra import Spectrum, cosine_basis, fit_spectrum
+from streamtu.inference.spectra import Spectrum, fit_spectrum
 from streamtu.inference.stretches import STRETCH_EVIDENCE, find_stretches
 
 # A kernel saturates, so an embedding forgets faster than its rows do, and a sample that wanders looks steadier than it
-# is. One that seems worth E independent units counts as E / (1 + (HIDDEN_UNITS / E)²), and as at least one. This was
-# set on simulated random walks, which seem worth 7 to 16 units and are worth about 3.
+# is. One that seems worth E independent units counts as E / (1 + (HIDDEN_UNITS / E)²). This was set on
+# simulated random walks, which seem worth 7 to 16 units and are worth about 3.
 HIDDEN_UNITS = 20
+# So many of the lowest cosines stand for a sample's slowest movement. With fewer, no two samples could be told apart.
+FEWEST_DRAWS = 4
+# But no series is taken for slower than a random walk, whose mean varies this many times as much as its first cosine.
+WALK_RATIO = math.pi**2 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +60,9 @@ def fit_embeddings(samples: Sequence[np.ndarray], rows: np.ndarray) -> tuple[Spe
 
     units = len(periodogram) + 1
     hidden = np.square(HIDDEN_UNITS * np.maximum(inflation - 1, 0) / units)
-    inflation = np.maximum(inflation, np.minimum(inflation * (1 + hidden), units))
+    inflation = inflation * (1 + hidden)
+    slowest = WALK_RATIO * periodogram[:FEWEST_DRAWS].max(0) / np.maximum(periodogram.mean(0), 1e-300)
+    inflation = np.minimum(inflation, np.maximum(slowest, spectrum.inflation))
     return replace(spectrum, inflation=inflation, at_zero=spectrum.at_zero * inflation / spectrum.inflation), dimensions
 
 
@@ -66,8 +72,7 @@ def find_embedded_stretches(samples: Sequence[np.ndarray], rows: np.ndarray) -> 
     It is sought in the first principal component, which knows nothing of the units' order, and so holds a step only if
     the data does.
     """
-    basis = cosine_basis(len(samples[0]) + 1)[1:]
-    found = find_stretches(basis.T @ np.transpose([principal_component(products) for products in samples]), rows)
+    found = find_stretches(np.transpose([principal_component(products) for products in samples]), rows)
     stretches: list[Stretch | None] = []
     for index, products in enumerate(samples):
         start, stop = found.bounds[index].tolist()
@@ -91,9 +96,10 @@ def _stands_out(stretch: Stretch, products: np.ndarray, rows: np.ndarray) -> boo
 
 def principal_component(products: np.ndarray) -> np.ndarray:
     """By power iteration. It converges slowly only where no direction stands out, and then any will do."""
+    products = products / (np.trace(products) or 1)  # its largest eigenvalue is then from 1 / 128 to 1
     vector = products[np.diagonal(products).argmax()]
     for _ in range(12):
-        vector = products @ (vector / (math.sqrt(vector @ vector) or 1))
+        vector = products @ vector
     return vector / (math.sqrt(vector @ vector) or 1)
 
 

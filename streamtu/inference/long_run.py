@@ -7,7 +7,8 @@ from scipy.special import stdtr
 
 from streamtu.core.summary import Summary
 from streamtu.core.units import USUAL_RUNS, split_points
-from streamtu.inference.stretches import find_stretches
+from streamtu.inference.spectra import cosine_basis, fit_spectrum
+from streamtu.inference.stretches import find_stretches, without
 
 _BATCH = 128  # contrasts at a time, which keeps the candidates' arrays in cache
 
@@ -33,16 +34,19 @@ def fit_noise(summary: Summary) -> LongRunNoise:
     summary = summary.merged(edges)
     means = summary.sums / summary.counts[:, None]
     means -= means[0]  # a constant is then exactly zero
+    rows = float(summary.counts.sum())
     units, contrasts = means.shape
     at_zero, freedom = np.zeros((2, contrasts))
     correlated = np.zeros(contrasts, bool)
     stretch = np.zeros((contrasts, 2), np.intp)
     for start in range(0, contrasts, _BATCH):
         batch = slice(start, start + _BATCH)
-        found = find_stretches(means[:, batch], float(summary.counts.sum()))
-        at_zero[batch] = np.where(found.set_aside, found.rest.at_zero, found.whole.at_zero)
-        freedom[batch] = np.where(found.set_aside, found.rest.freedom, found.whole.freedom)
-        correlated[batch] = np.where(found.set_aside, found.rest.correlated, found.whole.correlated)
+        coefficients = cosine_basis(units)[1:] @ means[:, batch]
+        found = find_stretches(coefficients, rows)
+        spectrum = fit_spectrum(np.square(without(found.direction * found.set_aside, coefficients)), rows)
+        at_zero[batch] = spectrum.at_zero
+        freedom[batch] = spectrum.freedom
+        correlated[batch] = spectrum.correlated
         stretch[batch] = edges[found.bounds] * found.set_aside[:, None]
     variance = at_zero / units
     effective_units = np.divide(means.var(0, ddof=1), variance, out=np.full(contrasts, np.inf), where=variance > 0)

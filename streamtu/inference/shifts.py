@@ -9,19 +9,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, stdtrit
 
-from streamtu.inference.laws import PILOT_LEVEL, rotation_pvalue
+from streamtu.inference.laws import PILOT_LEVEL, rotation_pvalue, student_pvalue
 
 
 @dataclass(frozen=True)
 class Shifts:
-    coincidence: float  # a lower bound on the mean of θ̂ between the shifted series
+    coincidence: float  # the mean of θ̂ between the shifted series, if that is clearly above 0
     local_pvalue: float  # of the relation within stretches
-
-    def pvalue(self, estimate: float) -> float:
-        """The chance of this estimate by coincidence. Of all laws with that mean, χ²₁ has the heaviest tail."""
-        return float(chdtrc(1, max(estimate, 0) / self.coincidence))
 
 
 def compare_shifts(first: np.ndarray, second: np.ndarray) -> Shifts:
@@ -29,17 +24,21 @@ def compare_shifts(first: np.ndarray, second: np.ndarray) -> Shifts:
     stretches = len(first)
     places = range(stretches)
 
-    # θ̂ at each shift, from pairs of rows in different stretches, so that brief dependence adds nothing.
+    # θ̂ at each shift, from pairs of rows in different stretches, so that brief dependence adds nothing. A pair that
+    # the shift would part, by wrapping one stretch round to the start, is left out.
     between = _by_stretch(*(_centred(kernel, (0, 1), (2, 3)) for kernel in (first, second)))
-    apart = ~np.eye(stretches, dtype=bool)
-    estimates = np.array([_paired(between, shift, shift)[apart].mean() for shift in places[1:]])
-    error = estimates.std(ddof=1) / math.sqrt(len(estimates))
-    coincidence = estimates.mean() + stdtrit(len(estimates) - 1, PILOT_LEVEL) * error
+    by_shift = []
+    for shift in places[1:]:
+        wrapped = np.arange(stretches) + shift >= stretches
+        by_shift.append(_paired(between, shift, shift)[np.triu(wrapped[:, None] == wrapped, 1)])
+    terms = np.concatenate(by_shift)  # they are uncorrelated, with mean 0, if either side soon forgets its past
+    mean = float(terms.mean())
+    is_clear = student_pvalue(mean, terms.std() / math.sqrt(len(terms)), len(terms) - 1, "greater") < PILOT_LEVEL
 
     # The mean covariance within a stretch, at shift 0, is tested as one more draw beside those at the other shifts.
     within = _by_stretch(*(_centred(kernel, (1,), (3,)) for kernel in (first, second)))
     products = np.array([[_paired(within, one, other).mean() for other in places] for one in places])
-    return Shifts(max(0.0, float(coincidence)), rotation_pvalue(products))
+    return Shifts(mean if is_clear else 0.0, rotation_pvalue(products))
 
 
 def _centred(kernel: np.ndarray, *axes: tuple[int, ...]) -> np.ndarray:

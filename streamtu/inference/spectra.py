@@ -23,8 +23,8 @@ FEWEST_COSINES = 7
 # White noise is rows ** (1/2) times as likely beforehand as any other candidate, as in Schwarz's (1978) criterion.
 # Past this many rows the odds stop growing, since long samples are no more often independent than short ones.
 MOST_PRIOR_ROWS = 1000
-# Units count as independent until some candidate's log likelihood is this far above that of white noise, or in a short
-# sample passes those odds. About one independent sample in 20 does.
+# Units count as independent until some candidate's log likelihood is this far above that of white noise, as it is in
+# about one independent sample in 20. Under 32 rows, which can hide any dependence, proportionally less is enough.
 CORRELATION_EVIDENCE = 2.0
 
 
@@ -94,8 +94,7 @@ def fit_spectrum(periodogram: np.ndarray, rows: float | np.ndarray, dimension: f
     log_posterior = -dimension / 2 * deviance
     log_posterior -= WINDOW * np.arange(len(bandwidths))[:, None, None]
     log_ratio = log_posterior.max((0, 1)) - log_posterior[0, 0]
-    log_odds = np.log(np.minimum(rows, MOST_PRIOR_ROWS)) / 2
-    log_posterior[:, 0] += log_odds
+    log_posterior[:, 0] += np.log(np.minimum(rows, MOST_PRIOR_ROWS)) / 2
 
     best = log_posterior.max((0, 1))
     weights = np.exp(np.maximum(log_posterior - best, -2 * WINDOW)) * (log_posterior > best - WINDOW)
@@ -112,7 +111,7 @@ def fit_spectrum(periodogram: np.ndarray, rows: float | np.ndarray, dimension: f
         at_zero=unit / mean,
         freedom=2 / (square - 1),
         inflation=np.where(unit > 0, 1 / mean, 1),
-        correlated=(unit > 0) & (log_ratio > np.minimum(log_odds, CORRELATION_EVIDENCE)),
+        correlated=(unit > 0) & (log_ratio > CORRELATION_EVIDENCE * np.minimum(rows / 32, 1)),
         fitted=unit * scales[band, shape, np.arange(series)] * shapes[shape, 1:].T,
         bandwidth=bandwidths[band],
         evidence=np.stack([best, log_posterior[0].max(0)]) - dimension / 2 * cosines * np.log(unit + 1e-300),

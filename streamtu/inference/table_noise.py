@@ -10,12 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamtu.core.table import Pairs, Table, centred_variance
-from streamtu.inference.embeddings import Stretch, find_embedded_stretches, fit_embeddings
+from streamtu.inference.embeddings import FEWEST_DRAWS, Stretch, find_embedded_stretches, fit_embeddings
 from streamtu.inference.laws import rotation_pvalue, sided, student_pvalue
 from streamtu.inference.spectra import Spectrum, cosine_basis
 from streamtu.inference.stretches import STRETCH_EVIDENCE
-
-FEWEST_DRAWS = 4  # with fewer, not even samples that lie far apart could be told apart
 
 
 @dataclass(frozen=True)
@@ -92,9 +90,14 @@ def fit_table_noise(table: Table, *, set_aside: bool) -> TableNoise | None:
     """
     if not table.terms.any():
         return None
-    counts, products = table.by_sample() if table.definite else (table.sizes[None], _absolute_products(table))
+    counts = table.sample_counts
     rows, units = counts.sum(1), counts.shape[1]
-    cosines = _cosine_products(products, units)
+    own = (
+        [table.mean_products(each, each) for each in range(len(rows))]
+        if table.definite
+        else [_absolute_products(table)]
+    )
+    cosines = [_cosine_products(products) for products in own]
     stretches = find_embedded_stretches(cosines, rows) if set_aside else [None] * len(rows)
     for sample, stretch in enumerate(stretches):
         if stretch:
@@ -113,6 +116,10 @@ def fit_table_noise(table: Table, *, set_aside: bool) -> TableNoise | None:
         to_cosines = stretch.projection() @ cosine_basis(units)[1:] if stretch else cosine_basis(units)[1:]
         by_sample.append(np.vstack([counts[sample] / rows[sample], scales[:, None] * to_cosines[:draws]]))
     weights = by_sample[0] if len(rows) == 1 else np.hstack([by_sample[0], -by_sample[1]])
+    products = own[0]
+    if len(rows) == 2:
+        across = table.mean_products(0, 1)
+        products = np.block([[own[0], across], [across.T, own[1]]])
     if table.definite:
         weights = _with_row_noise(weights, products, table)
     elif table.order == 2:
@@ -135,15 +142,11 @@ def row_noise(table: Table) -> float | None:
     return None if expected is None else float(np.square(table.sizes / table.sizes.sum()) @ expected)
 
 
-def _cosine_products(products: np.ndarray, units: int) -> list[np.ndarray]:
-    """The inner products of each sample's cosine coefficients. Runs that are all alike leave only rounding."""
-    basis = cosine_basis(units)[1:]
-    samples = []
-    for start in range(0, len(products), units):
-        own = products[start : start + units, start : start + units]
-        cosines = basis @ own @ basis.T
-        samples.append(cosines if np.trace(cosines) > 1e-13 * np.abs(own).max() * units else 0 * cosines)
-    return samples
+def _cosine_products(products: np.ndarray) -> np.ndarray:
+    """The inner products of a sample's cosine coefficients. Runs that are all alike leave only rounding."""
+    basis = cosine_basis(len(products))[1:]
+    cosines = basis @ products @ basis.T
+    return cosines if np.trace(cosines) > 1e-13 * np.abs(np.diagonal(products)).sum() else 0 * cosines
 
 
 def _sample_noise(spectrum: Spectrum, sample: int, stretch: Stretch | None, counts: np.ndarray) -> SampleNoise:

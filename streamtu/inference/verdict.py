@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import chdtrc
 
 from streamtu.core.errors import InputError
 from streamtu.inference.dependence import Units
@@ -15,6 +16,8 @@ from streamtu.inference.effect import EffectScale, Uncertainty
 from streamtu.inference.laws import SMALLEST_P
 from streamtu.inference.method import Method, Outcome, Question
 from streamtu.inference.shifts import Shifts
+
+PILOT_SHARE = 0.2  # of alpha. The second look is for evidence that is overwhelming, so it needs little
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +46,18 @@ def infer(
     scale: EffectScale,
     tolerance: float,
     shifts: Shifts | None,
+    level_pvalue: float | None,
     rng: np.random.Generator,
 ) -> Inference:
-    """`shifts` is for a relation between two series that both depend on their own past."""
+    """`shifts` is for a relation between two series, and `level_pvalue` for two samples that wander."""
     outcome = method.test(units, question, rng)
     if np.isnan(sum(outcome.pvalues.values()) + outcome.statistic + outcome.estimate):
         raise InputError("the statistic overflowed: rescale the data, or the function that gives its values")
     pvalues = _with_order(outcome.pvalues, units, question)
     if shifts:
-        pvalues = _with_shifts(pvalues, shifts, units)
+        pvalues = _either(pvalues | _coincidence_pvalue(units, shifts), "local", shifts.local_pvalue)
+    if level_pvalue is not None:
+        pvalues = _either(pvalues, "levels", level_pvalue)
     if question.signed and _never_varied(units):
         pvalues["rare event"] = _rare_event_pvalue(units, question)
 
@@ -93,13 +99,23 @@ def _with_order(pvalues: dict[str, float], units: Units, question: Question) -> 
     return long_run if overstated and units.table.definite else pvalues | long_run
 
 
-def _with_shifts(pvalues: dict[str, float], shifts: Shifts, units: Units) -> dict[str, float]:
-    """Two series are related if their levels are, or their movements within stretches. Alpha is split between those."""
-    if shifts.coincidence:
-        pvalues = pvalues | {"shifted": shifts.pvalue(units.estimate)}
-    if shifts.local_pvalue < max(pvalues.values()):
-        pvalues = {"local": shifts.local_pvalue}
-    return {name: 2 * pvalue for name, pvalue in pvalues.items()}
+def _either(pvalues: dict[str, float], name: str, second: float) -> dict[str, float]:
+    """Reject by these laws together, or by a second look at the pilot, which has its share of alpha (Bonferroni)."""
+    if second / PILOT_SHARE < max(pvalues.values()) / (1 - PILOT_SHARE):
+        return {name: second / PILOT_SHARE}
+    return {law: pvalue / (1 - PILOT_SHARE) for law, pvalue in pvalues.items()}
+
+
+def _coincidence_pvalue(units: Units, shifts: Shifts) -> dict[str, float]:
+    """The chance of the estimate from a cycle that two unrelated series share. χ²₁ has the heaviest tail of its mean.
+
+    The pilot's stretches may all fall at one phase of a cycle. But cos a cos b = (cos(a − b) + cos(a + b)) / 2, so the
+    product of two waves swings by as much as it is off centre, and the units show that swing.
+    """
+    coincidence, noise = shifts.coincidence, units.noise
+    if noise and noise.inflation < 1 / 2:
+        coincidence = max(coincidence, len(noise.table) * noise.variance * (1 / noise.inflation - 1))
+    return {"shifted": float(chdtrc(1, max(units.estimate, 0) / coincidence))} if coincidence else {}
 
 
 def _never_varied(units: Units) -> bool:

@@ -18,6 +18,7 @@ _EVIDENCE = {
     "long-run": "the long-run noise of the ordered rows",
     "shifted": "the relation that remains when one side is shifted in time",
     "local": "the relation within short stretches of rows",
+    "levels": "the level of one column, beside its own wander",
     "rare event": "the chance of missing a rare event",
     "tolerance": "the tolerance",
     "order": "the order of the rows, which this route cannot allow for",

@@ -36,17 +36,31 @@ def key_columns(pilots: Sequence[Pilot]) -> list[str | int]:
 
 
 def _has_own_effects(pilots: Sequence[Pilot], key: int, labels: np.ndarray) -> bool:
-    """Whether rows with one label are clearly alike in another column, and under half as alike across the samples."""
-    sums, counts, squares = [], [], []
+    """Whether rows with one label are alike in another column, and under half as alike across the samples.
+
+    Likeness is the mean product of signs, over pairs of rows in different stretches, since neighbours may be alike for
+    other reasons. It is tested across the labels, each of which counts once.
+    """
+    sums: list[np.ndarray] = []  # by (label, stretch, column)
+    counts: list[np.ndarray] = []
     for pilot in pilots:
-        signs = np.delete(median_signs(pilot.values[:, :MOST_COLUMNS]), key, axis=1)
-        places = labels.searchsorted(pilot.values[:, key].astype(float))
-        sums.append(np.zeros((len(labels), signs.shape[1])))
-        np.add.at(sums[-1], places, signs)
-        counts.append(np.bincount(places, minlength=len(labels)))
-        squares.append(np.square(signs).sum(0))
-    pairs = sum(count @ (count - 1) for count in counts)
-    within = sum(np.square(total).sum(0) - square for total, square in zip(sums, squares, strict=True)) / pairs
-    across = (sums[0] * sums[1]).sum(0) / max(1, counts[0] @ counts[1])
-    error = np.sqrt(2 / pairs)  # of a mean product of signs
-    return bool((within - 2 * np.maximum(across, 0) > 0.02 + 6 * error).any())
+        rows = pilot.equal_stretches()
+        signs = np.delete(median_signs(pilot.values[:, :MOST_COLUMNS]), key, axis=1)[rows]
+        cells = labels.searchsorted(pilot.values[rows, key].astype(float)), np.arange(len(rows))[:, None]
+        sums.append(np.zeros((len(labels), len(rows), signs.shape[2])))
+        counts.append(np.zeros((len(labels), len(rows), 1)))
+        np.add.at(sums[-1], cells, signs)
+        np.add.at(counts[-1], cells, 1)
+    within, pairs = (
+        np.sum([each.sum(1) ** 2 - (each**2).sum(1) for each in values], axis=0) for values in (sums, counts)
+    )
+    across, across_pairs = (x.sum(1) * y.sum(1) for x, y in (sums, counts))
+    repeated = np.flatnonzero(pairs)
+    if len(repeated) < FEWEST_KEYS:
+        return False
+    likeness = (within / np.maximum(pairs, 1))[repeated]
+    shared = np.maximum(
+        across.sum(0) / max(1, across_pairs.sum()), (across / np.maximum(across_pairs, 1))[repeated].mean(0)
+    )
+    error = likeness.std(0) / np.sqrt(len(repeated))
+    return bool((likeness.mean(0) - 2 * np.maximum(shared, 0) > 4 * error + 0.02).any())

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -106,17 +107,24 @@ def shift_scale(geometry: Geometry, pilots: Sequence[Pilot]) -> EffectScale:
     numeric = varying[varying < len(geometry.encoding.numbers)]
     columns = np.resize(numeric if len(numeric) else varying if len(varying) else [0], len(squares))
     shifts = np.array([0, 0.2, 0.4, 0.7, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 32])
-    moves = shifts[:, None] * np.where(spreads > 0, spreads, 1)[columns]
-    cross = 2 * moves * differences[np.arange(len(squares)), columns]
-    moved = sum(geometry.kernel(np.maximum(squares + moves**2 + side * cross, 0)).mean(1) for side in (1, -1))
-    roots = np.sqrt(np.maximum.accumulate(geometry.gain * (np.asarray(moved)[0] - moved)))
+    sizes = np.where(spreads > 0, spreads, 1)[columns]
+    own = differences[np.arange(len(squares)), columns]
+    # Each pair's squared distance once that column is moved, up and down.
+    moved = np.outer(np.append(shifts, -shifts), sizes) + own
+    moved = moved**2 + np.maximum(squares - own**2, 0)
+    values = geometry.kernel(moved if geometry.delicate else moved.astype(np.float32))
+    means = values.mean(1, dtype=float).reshape(2, -1).sum(0)
+    roots = np.sqrt(np.maximum.accumulate(geometry.gain * (means[0] - means)))
+    # The curve errs with the pilot's spreads, and with the pairs that were drawn, as the shift of 0.4 shows.
+    by_pair = 2 * values[0] - values[2] - values[len(shifts) + 2]
+    drawing_error = by_pair.std() / (by_pair.mean() or 1) / math.sqrt(len(by_pair)) / 2
     rising = np.diff(roots, prepend=-1) > 1e-6 * roots[-1]
     return EffectScale(
         "as large as moving one column by {} standard deviations",
         power=0.5,
         sizes=roots[rising],
         effects=shifts[rising],
-        relative_error=spread_error(sum(len(pilot.values) for pilot in pilots)),
+        relative_error=math.hypot(spread_error(sum(len(pilot.values) for pilot in pilots)), drawing_error),
     )
 
 
@@ -149,10 +157,11 @@ class ByTiles(TwoSampleModel):
         return sums
 
     def finish(self, sums: dict[str, np.ndarray]) -> KernelTable:
-        within = (np.triu(sums[name]) + np.triu(sums[name], 1).T for name in ("sums 0 0", "sums 1 1"))
+        upper = np.tri(self.runs.count, dtype=bool).T  # a stripe skips the pairs that symmetry gives
+        within = (np.where(upper, sums[name], sums[name].T) for name in ("sums 0 0", "sums 1 1"))
         return KernelTable(
             np.stack([sums["rows 0"], sums["rows 1"]], axis=1),
-            self.geometry.gain * np.stack([*within, sums["sums 0 1"]], axis=-1),
+            self.geometry.gain * np.stack([*within, sums["sums 0 1"]]).transpose(1, 2, 0),
             self.geometry.gain * sums["matches"] if self.paired else None,
             float(np.finfo(self.dtype).eps) / math.sqrt(min(self.runs.rows) / self.runs.count),
         )
@@ -164,6 +173,11 @@ class ByFeatures(TwoSampleModel):
     def __init__(self, scheme: Scheme, geometry: Geometry, paired: bool, features: FeatureMap) -> None:
         super().__init__(scheme, geometry, paired)
         self.map, self.features = features, features.size
+
+    def effect_scale(self, pilots: Sequence[Pilot]) -> EffectScale:
+        """The scale is the kernel's, from which stratified frequencies stray by about one over their number."""
+        scale = super().effect_scale(pilots)
+        return replace(scale, relative_error=math.hypot(scale.relative_error, 1 / len(self.map.frequencies)))
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
         samples = [0, 1] if self.paired else [piece.sample]

@@ -139,3 +139,11 @@ def test_help_imports_nothing_heavy():
     code = "import sys; from streamtu.cli.main import main; main(['test', '--help']); print(*sys.modules)"
     words = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "--bandwidth" in words and not {"numpy", "numba", "dask", "zarr", "pyarrow"} & set(words)
+
+
+def test_check_does_not_pass_a_test_that_is_inconclusive(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(2, 2000))
+    np.save(tmp_path / "x.npy", np.sort(x))
+    np.save(tmp_path / "y.npy", y)
+    command = ["test", "mmd", str(tmp_path / "x.npy"), str(tmp_path / "y.npy")]
+    assert (main(command), main([*command, "--check"])) == (0, 4)

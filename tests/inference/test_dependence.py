@@ -7,7 +7,18 @@ import pytest
 
 import streamtu as tu
 from pipelines.studies.cases import concordance
-from pipelines.studies.simulate import autoregressive, normal, pvalues, random_walk, rate, results, two_samples
+from pipelines.studies.simulate import (
+    autoregressive,
+    cycle,
+    day_effects,
+    normal,
+    pvalues,
+    random_walk,
+    rate,
+    results,
+    two_samples,
+    with_slow_part,
+)
 from tests import definitions
 
 FLIGHTS = pd.read_csv(files("streamtu") / "data/flights.csv.gz")
@@ -99,7 +110,7 @@ def test_drawn_methods_give_no_verdict_on_ordered_rows():
     assert result.verdict == "inconclusive" and "TwoStage or Full" in result.reason
 
 
-@pytest.mark.parametrize("rows", [30, 50, 100])
+@pytest.mark.parametrize("rows", [12, 15, 30, 100])
 @pytest.mark.parametrize("kind", [autoregressive(0.9), random_walk], ids=["AR(0.9)", "random walk"])
 def test_short_series_keep_the_level(kind, rows):
     found = pvalues("short", 200, two_samples(kind, rows, 1), tu.MMD())
@@ -116,3 +127,54 @@ def test_a_table_that_is_sorted_by_a_category_shows_its_relation():
     iris = pd.read_csv(Path(__file__).parents[1] / "data/iris.csv")
     result = tu.u_test((iris[["Species"]], iris.drop(columns="Species")), tu.DistanceCovariance())
     assert result.verdict == "rejected" and "sorted by column 'Species'" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    "kind", [with_slow_part, day_effects, cycle(24), cycle(288)], ids=["slow", "days", "24", "288"]
+)
+@pytest.mark.parametrize("statistic", [tu.MMD(), tu.HSIC()], ids=["MMD", "HSIC"])
+def test_days_cycles_and_slow_parts_keep_the_level_of_the_full_test(kind, statistic):
+    found = pvalues("kinds", 60, two_samples(kind, 1024, 2), statistic, method=tu.Full())
+    assert np.sum(found <= 0.05) <= definitions.most_rejections(60, 0.05)
+
+
+def test_sides_that_share_only_a_cycle_are_inconclusive():
+    result = tu.u_test(two_samples(cycle(24), 4096, 1)(np.random.default_rng(0)), tu.HSIC())
+    assert result.verdict == "inconclusive" and "shuffle=True" in result.reason
+
+
+@pytest.mark.parametrize(("walks", "ones"), [(1, 1), (1, 600), (0, 600)], ids=["last row", "flag", "flag alone"])
+def test_a_column_that_happens_to_rise_does_not_make_a_side_sorted(walks, ones):
+    def draw(rng):
+        return np.c_[random_walk(rng, 2000, walks), np.arange(2000) >= 2000 - ones], random_walk(rng, 2000, 1)
+
+    assert np.sum(pvalues("flag", 30, draw, tu.HSIC()) <= 0.05) <= definitions.most_rejections(30, 0.05)
+
+
+def test_only_the_sample_and_the_column_that_wander_are_blamed():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 5000, 4))
+    y[:, 2] = autoregressive(0.9995)(rng, 5000, 1)[:, 0]
+    result = tu.u_test((x, y), tu.MMD())
+    assert (result.verdict, result.unsteady_columns) == ("inconclusive", (2,))
+    assert result.reason.startswith("Y ") and "X" not in result.reason
+
+
+def test_a_drift_too_slight_to_matter_is_not_inconclusive():
+    x, y = np.random.default_rng(0).normal(size=(2, 1_000_000))
+    result = tu.u_test((x, y + np.linspace(-0.02, 0.02, len(y))), tu.MMD(features=64))
+    assert "long-run" in result.pvalues and result.verdict == "not rejected"
+
+
+def test_columns_that_wander_do_not_hide_a_steady_one_that_moved():
+    def draw(shift):
+        return lambda rng: tuple(np.c_[normal(rng, 600, 1) + each, random_walk(rng, 600, 3)] for each in (0, shift))
+
+    found = list(results("hidden", 10, draw(2), tu.MMD()))
+    assert {result.verdict for result in found} == {"rejected"} and "levels" in {result.evidence for result in found}
+    assert np.sum(pvalues("hidden", 60, draw(0), tu.MMD()) <= 0.05) <= definitions.most_rejections(60, 0.05)
+
+
+def test_a_shared_cycle_is_seen_when_the_pilot_falls_at_one_phase_of_it():
+    found = pvalues("phase", 20, two_samples(cycle(288), 30 * 288 + 64, 1), tu.HSIC(features=64), method=tu.Full())
+    assert np.sum(found <= 0.05) <= definitions.most_rejections(20, 0.05)

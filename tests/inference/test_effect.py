@@ -58,3 +58,8 @@ def test_a_tolerance_rejects_only_a_change_that_is_shown_to_be_larger(shift, ver
 def test_a_tolerance_applies_to_both_sides_of_a_signed_statistic(tolerance, verdict):
     x, y = np.random.default_rng(0).normal(size=(2, 1000))  # Kendall's tau is −0.5 at a correlation of −0.707
     assert tu.u_test((x, y - x), tu.CustomStatistic(concordance, 2, 0), tolerance=tolerance).verdict == verdict
+
+
+def test_a_change_exactly_at_the_tolerance_keeps_the_level():
+    found = results("at", 60, two_samples(normal, 50_000, 2, 0.5), tu.MMD(features=128), tolerance=0.5)
+    assert sum(result.verdict == "rejected" for result in found) <= definitions.most_rejections(60, 0.05)

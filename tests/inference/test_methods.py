@@ -95,3 +95,27 @@ def test_scales_that_would_overflow_are_refused_or_make_no_difference(size):
     with pytest.raises(tu.InputError, match="too extreme"):
         tu.u_test((size * X, size * Y), tu.Energy(scale=False))
     assert tu.u_test((size * X, size * Y), tu.Energy()).pvalue == pytest.approx(tu.u_test((X, Y), tu.Energy()).pvalue)
+
+
+def test_a_result_records_each_law_and_the_one_that_decided():
+    result = tu.u_test((X, Y + 0.2), RAW, dependence="none", tolerance=0.01)
+    assert set(result.pvalues) == {"hermite", "spectral", "tolerance"}
+    assert result.pvalue == result.pvalues[result.evidence] == max(result.pvalues.values())
+
+
+def test_a_null_value_gives_the_answer_of_subtracting_it():
+    """An event of chance 0.001 is absent from 200 rows with the chance 0.999²⁰⁰."""
+    given = tu.CustomStatistic(lambda x: x[:, 0], 1, 0, null_value=0.001)
+    subtracted = tu.CustomStatistic(lambda x: x[:, 0] - 0.001, 1, 0)
+    assert [tu.u_test(np.zeros(200), each).pvalue for each in (given, subtracted)] == pytest.approx([0.999**200] * 2)
+
+
+def test_an_option_that_has_no_effect_gets_a_note():
+    assert "explain=True" in tu.u_test((X, Y), tu.HSIC(), explain=True).notes[0]
+    assert "n_resamples" in tu.u_test((X, Y), RAW, method=tu.TwoStage(null="hermite", n_resamples=99)).notes[0]
+    assert tu.u_test((X, Y), RAW, method=tu.TwoStage(null="resample", n_resamples=99)).notes == ()
+
+
+def test_an_estimate_below_its_interval_is_explained():
+    result = tu.u_test((X, X[::-1]), RAW, dependence="none")
+    assert result.estimate < result.interval[0] == 0 and "can fall below 0" in repr(result)
