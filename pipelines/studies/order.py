@@ -4,32 +4,89 @@ import numpy as np
 import pandas as pd
 
 import streamtu as tu
-from pipelines.studies.simulate import autoregressive, normal, random_walk, rate, results, two_samples
+from pipelines.studies.simulate import (
+    autoregressive,
+    cycle,
+    day_effects,
+    interleaved_groups,
+    normal,
+    random_walk,
+    rate,
+    results,
+    shuffled_and_ordered,
+    stretch_shifted,
+    two_samples,
+    with_slow_part,
+)
 from pipelines.tables import publish
 
+KINDS = {
+    "independent": normal,
+    **{f"AR({phi})": autoregressive(phi) for phi in (0.5, 0.9, 0.99)},
+    "noise and a slow part": with_slow_part,
+    "32 days with normal effects": day_effects,
+    "a cycle of 288 rows": cycle(288),
+    "random walk": random_walk,
+}
+GROUPS = "users of 30 rows, interleaved, with `group=`"
 
-def ordered_level(runs=400):
-    kinds = {"independent": normal, **{f"AR({phi})": autoregressive(phi) for phi in (0.5, 0.9, 0.99)}}
 
-    def rows():
-        for name, kind in (kinds | {"random walk": random_walk}).items():
-            for columns in (1, 4):
-                draw, label = two_samples(kind, 8192, columns), f"{name} {columns}"
-                verdicts = np.array([result.verdict for result in results(label, runs, draw, tu.MMD())])
-                yield (
-                    *(
-                        name,
-                        columns,
-                        float(np.mean(verdicts == "rejected")),
-                        float(np.mean(verdicts == "inconclusive")),
-                    ),
-                    rate(label, runs, draw, tu.MMD(), method=tu.Full()),
-                    rate(label, runs, draw, tu.HSIC()),
-                    rate(label, runs // 4, draw, tu.MMD(), dependence="none"),
-                )
+def null_draw(name, rows, columns, relates):
+    if name == GROUPS:
+        return interleaved_groups(rows, columns, related_sides=relates)
+    return two_samples(KINDS[name], rows, columns) if name in KINDS else shuffled_and_ordered(rows, columns)
 
-    header = ["Rows", "Columns", "MMD", "MMD inconclusive", "MMD, `Full()`", "HSIC", 'MMD, `dependence="none"`']
-    publish("ordered-level", header, rows())
+
+def ordered_level(runs=1000):
+    """Half of the runs have one column, and half four. Long samples take the features route, which is quicker."""
+
+    def verdicts(name, rows, statistic, method):
+        found = []
+        for columns in (1, 4):
+            draw, label = null_draw(name, rows, columns, statistic.relates), f"{name} {rows} {columns}"
+            group = 0 if name == GROUPS else None
+            found += [each.verdict for each in results(label, runs // 2, draw, statistic, method=method, group=group)]
+        return np.array(found)
+
+    def table():
+        for rows, statistics in ((8192, (tu.MMD(features=768), tu.HSIC(features=128))), (300, (tu.MMD(), tu.HSIC()))):
+            for name in (*KINDS, "shuffled against AR(0.99)", GROUPS):
+                found = [verdicts(name, rows, each, way) for each in statistics for way in (tu.TwoStage(), tu.Full())]
+                rejected = [float(np.mean(each == "rejected")) for each in found]
+                yield name, f"{rows:,}", *rejected, float(np.mean(found[0] == "inconclusive"))
+
+    header = ["Kind", "Rows", "MMD", "MMD, `Full()`", "HSIC", "HSIC, `Full()`", "MMD inconclusive"]
+    publish("ordered-level", header, table())
+
+
+def hard_level(runs=400):
+    """Where the rows say little of their own noise."""
+
+    def hidden_slow_part(rng, rows, columns):
+        return normal(rng, rows, columns) + 0.1 * autoregressive(0.995)(rng, rows, columns)
+
+    def storms(rng, rows, columns):
+        return normal(rng, rows, columns) + 0.3 * rng.lognormal(size=(32, columns))[np.arange(rows) * 32 // rows]
+
+    settings = {
+        "12 rows of AR(0.9)": two_samples(autoregressive(0.9), 12, 1),
+        "15 rows of a random walk": two_samples(random_walk, 15, 1),
+        "300 rows of noise + 0.1 AR(0.995)": two_samples(hidden_slow_part, 300, 1),
+        "2,048 rows in 32 days with lognormal effects": two_samples(storms, 2048, 1),
+    }
+    rows = (
+        (name, *(rate(name, runs, draw, tu.MMD(), method=method) for method in (tu.TwoStage(), tu.Full())))
+        for name, draw in settings.items()
+    )
+    publish("hard-level", ["Rows", "MMD", "MMD, `Full()`"], rows)
+
+
+def stretch_power(runs=50):
+    rows = (
+        (place, *(rate(place, runs, stretch_shifted(8192, 4, start, start + 0.2, by), tu.MMD()) for by in (1, 3, 100)))
+        for place, start in (("first", 0), ("middle", 0.4), ("last", 0.8))
+    )
+    publish("stretch-power", ["The fifth that is shifted", "By 1", "By 3", "By 100"], rows)
 
 
 def _sorted(shift):
@@ -88,4 +145,4 @@ def ordered_power(runs=400):
     publish("ordered-power", ["Setting", "Rejected"], rows)
 
 
-STUDIES = [ordered_level, ordered_power]
+STUDIES = [ordered_level, hard_level, stretch_power, ordered_power]

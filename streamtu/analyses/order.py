@@ -8,12 +8,13 @@ import numpy as np
 from streamtu.analyses.results import Remark
 from streamtu.core.errors import InputError
 from streamtu.core.table import Means, Table
+from streamtu.core.units import USUAL_RUNS
 from streamtu.inference.dependence import Units
 from streamtu.inference.levels import level_pvalue
 from streamtu.inference.shifts import Shifts
 from streamtu.inference.table_noise import TableNoise, row_noise
 from streamtu.sketch import ordering
-from streamtu.sketch.pilot import Pilot
+from streamtu.sketch.pilot import STRETCHES, Pilot
 from streamtu.sources.parts import Part
 from streamtu.statistics.base import Model, Statistic
 
@@ -82,10 +83,12 @@ def _of_a_relation(units: Units, model: Model, pilots: Sequence[Pilot]) -> Order
         names = tuple(each.name for index, each in enumerate(side.source.columns) if ordering.is_sorted(side, index))
         return Order(replace(units, noise=None), remarks=(Remark("sorting", side.source.name, names),))
     # Every cycle shows at one of the first two lags. Beside independent rows, no series is related by coincidence.
-    shifts = model.shifts(pilots) if all(ordering.serial_columns(side, lags=2) for side in sides) else None
+    cyclic = units.noise is not None and units.noise.is_cyclic
+    serial = cyclic or all(ordering.serial_columns(side, lags=2) for side in sides)
+    shifts = model.shifts(pilots) if serial else None
     if units.noise and any(_unsteady(units.noise)):
         return Order(units, _causes(pilots), shifts=shifts)
-    return Order(units, (Remark("cycle"),) if shifts and shifts.coincidence else (), shifts=shifts)
+    return Order(units, (Remark("cycle"),) if shifts and (cyclic or shifts.coincidence) else (), shifts=shifts)
 
 
 def _level_pvalue(pilots: Sequence[Pilot]) -> float | None:
@@ -101,7 +104,11 @@ def _level_pvalue(pilots: Sequence[Pilot]) -> float | None:
         np.where(np.isnan(cells), np.nanmedian(cells, axis=0), cells)
         for cells in (each[:, numbers] for each in samples)
     ]
-    return level_pvalue(*(cells[pilot.equal_stretches()] for cells, pilot in zip(samples, pilots, strict=True)))
+    whole = [len(pilot.values) == pilot.source.rows for pilot in pilots]
+    units = [
+        min(len(cells), USUAL_RUNS if is_whole else STRETCHES) for cells, is_whole in zip(samples, whole, strict=True)
+    ]
+    return level_pvalue(samples, units)
 
 
 def _one_column(pilot: Pilot, column: int) -> Pilot:

@@ -4,20 +4,25 @@ A kernel saturates, so a column that moved by a hundred times its wander looks n
 And columns that wander hide a steady one that moved. Each column's own level shows both.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import ndtr
 
 from streamtu.core.summary import Summary
+from streamtu.core.units import split_points
 from streamtu.inference.long_run import difference_pvalues, fit_noise
 
 
-def level_pvalue(x: np.ndarray, y: np.ndarray) -> float:
-    """From each sample's finite numbers as (stretch, row, column), with Bonferroni's correction for the columns."""
-    summaries = [Summary(np.ones(len(sample)), sample.mean(1)) for sample in (x, y)]
+def level_pvalue(samples: Sequence[np.ndarray], units: Sequence[int]) -> float:
+    """From two samples' finite numbers, in so many runs each, with Bonferroni's correction for the columns."""
+    summaries = [
+        Summary(np.ones(len(values)), values).merged(split_points(len(values), count))
+        for values, count in zip(samples, units, strict=True)
+    ]
     difference = summaries[0].mean - summaries[1].mean
     long_run = difference_pvalues(difference, *map(fit_noise, summaries))
     # No mean is steadier than that of independent rows, even if all its variation was set aside as a burst.
-    rows = [sample.reshape(-1, sample.shape[2]) for sample in (x, y)]
-    error = np.concatenate(rows).std(0) * np.sqrt(1 / len(rows[0]) + 1 / len(rows[1]))
+    error = np.concatenate(samples).std(0) * np.sqrt(1 / len(samples[0]) + 1 / len(samples[1]))
     independent = 2 * ndtr(-np.abs(difference) / np.where(error > 0, error, np.inf))
     return min(1.0, len(difference) * float(np.maximum(long_run, independent).min()))

@@ -46,6 +46,11 @@ class TableNoise:
         return self.variance / independent if independent else 1.0
 
     @property
+    def is_cyclic(self) -> bool:
+        """Whether most of what varies among the units cancels in their mean."""
+        return self.inflation < 1 / 2
+
+    @property
     def has_stretch(self) -> bool:
         return len(self.along_stretches) > 0
 

@@ -113,7 +113,7 @@ def _coincidence_pvalue(units: Units, shifts: Shifts) -> dict[str, float]:
     product of two waves swings by as much as it is off centre, and the units show that swing.
     """
     coincidence, noise = shifts.coincidence, units.noise
-    if noise and noise.inflation < 1 / 2:
+    if noise and noise.is_cyclic:
         coincidence = max(coincidence, len(noise.table) * noise.variance * (1 / noise.inflation - 1))
     return {"shifted": float(chdtrc(1, max(units.estimate, 0) / coincidence))} if coincidence else {}
 

@@ -27,8 +27,8 @@ def key_columns(pilots: Sequence[Pilot]) -> list[str | int]:
             continue
         cells = [pilot.values[:, index].astype(float) for pilot in pilots]
         labels = np.unique(np.concatenate(cells))
-        distinct = len(np.unique(cells[0]))
-        if (labels[np.isfinite(labels)] % 1).any() or not FEWEST_KEYS <= distinct < len(cells[0]):
+        distinct = [len(np.unique(each)) for each in cells]
+        if (labels[np.isfinite(labels)] % 1).any() or min(distinct) < FEWEST_KEYS or distinct[0] == len(cells[0]):
             continue
         if _KEY_NAME.search(str(column.name)) or (len(pilots) == 2 and _has_own_effects(pilots, index, labels)):
             found.append(column.name)
@@ -51,16 +51,22 @@ def _has_own_effects(pilots: Sequence[Pilot], key: int, labels: np.ndarray) -> b
         counts.append(np.zeros((len(labels), len(rows), 1)))
         np.add.at(sums[-1], cells, signs)
         np.add.at(counts[-1], cells, 1)
-    within, pairs = (
-        np.sum([each.sum(1) ** 2 - (each**2).sum(1) for each in values], axis=0) for values in (sums, counts)
+    likeness, pairs = _mean_products(
+        *([each.sum(1) ** 2 - (each**2).sum(1) for each in part] for part in (sums, counts))
     )
-    across, across_pairs = (x.sum(1) * y.sum(1) for x, y in (sums, counts))
-    repeated = np.flatnonzero(pairs)
-    if len(repeated) < FEWEST_KEYS:
+    if np.count_nonzero(pairs) < FEWEST_KEYS:
         return False
-    likeness = (within / np.maximum(pairs, 1))[repeated]
-    shared = np.maximum(
-        across.sum(0) / max(1, across_pairs.sum()), (across / np.maximum(across_pairs, 1))[repeated].mean(0)
-    )
-    error = likeness.std(0) / np.sqrt(len(repeated))
-    return bool((likeness.mean(0) - 2 * np.maximum(shared, 0) > 4 * error + 0.02).any())
+    x, y, x_counts, y_counts = (each.sum(1) for each in (*sums, *counts))
+    across, _ = _mean_products([x * y], [x_counts * y_counts])
+    # Close values of a measurement are as alike as equal ones.
+    adjacent, _ = _mean_products(*([each[1:] * each[:-1] for each in part] for part in ((x, y), (x_counts, y_counts))))
+    explained = np.maximum(*(each.sum(0) / max(1, len(each)) for each in (across, adjacent))).clip(0)
+    error = likeness.std(0) / np.sqrt(len(likeness))
+    return bool((likeness.mean(0) - 2 * explained > 4 * error + 0.02).any())
+
+
+def _mean_products(products: list[np.ndarray], pairs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean product of signs for each label that has any pairs, and their numbers. The lists are by sample."""
+    counts = np.sum(pairs, axis=0)
+    some = np.flatnonzero(counts)
+    return np.sum(products, axis=0)[some] / counts[some], counts[some]

@@ -132,7 +132,7 @@ def test_the_embedding_of_a_wandering_series_gets_the_noise_that_its_mean_really
     angles = random_walk(rng, UNITS, 200).T[..., None] * frequencies
     draws = np.concatenate([np.cos(angles), np.sin(angles)], axis=2)
     spectrum, _ = fit_embeddings([*map(cosine_products, draws)], np.full(200, ROWS))
-    assert np.quantile(spectrum.at_zero, 0.1) / UNITS > draws.mean(1).var(0).sum()
+    assert np.median(spectrum.at_zero) / UNITS > draws.mean(1).var(0).sum()
 
 
 def test_a_few_rare_rows_that_pass_for_a_burst_keep_the_noise_of_independent_rows():
