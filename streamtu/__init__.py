@@ -7,6 +7,7 @@ from streamtu.core.records import PRESENTERS
 # Each name in __init__.pyi is imported on first use, so that `streamtu --help` does not wait for NumPy, numba and Dask.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
+PRESENTERS["Comparison"] = "streamtu.present.comparison"
 PRESENTERS["Finding"] = "streamtu.present.finding"
 PRESENTERS["Plan"] = "streamtu.present.plan"
 PRESENTERS["Result"] = "streamtu.present.result"

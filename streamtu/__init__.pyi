@@ -1,4 +1,7 @@
 # The public names. Type checkers read them here, and lazy_loader does at run time.
+from .analyses.compare.api import compare as compare
+from .analyses.compare.records import Comparison as Comparison
+from .analyses.compare.records import Finding as Finding
 from .analyses.ingest import ingest as ingest
 from .analyses.monitor.api import Monitor as Monitor
 from .analyses.results import ColumnChange as ColumnChange

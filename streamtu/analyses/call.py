@@ -19,13 +19,19 @@ def described(options: Any) -> str:
 def script(data: Any, statistic: str, method: str, **options: Any) -> str:
     """The call to `u_test`, with a statistic and a method as `described`. Samples in memory are called x and y."""
     samples = [*map(_sample, data if isinstance(data, tuple) else (data,), "xy")]
-    arguments = [
-        f"({', '.join(samples)})" if len(samples) > 1 else samples[0],
-        f"tu.{statistic}",
-        f"method=tu.{method}",
-        *(f"{name}={_literal(value, name)}" for name, value in options.items() if value is not None),
-    ]
-    return "import streamtu as tu\n\nresult = tu.u_test(\n" + "".join(f"    {each},\n" for each in arguments) + ")"
+    first = f"({', '.join(samples)})" if len(samples) > 1 else samples[0]
+    return _call("u_test", [first, f"tu.{statistic}", f"method=tu.{method}"], options)
+
+
+def script_of(function: str, samples: tuple[Any, ...], **options: Any) -> str:
+    """The call to a function that takes each sample as an argument."""
+    return _call(function, [*map(_sample, samples, "xy")], options)
+
+
+def _call(function: str, arguments: list[str], options: dict[str, Any]) -> str:
+    keywords = [f"{name}={_literal(value, name)}" for name, value in options.items() if value is not None]
+    lines = "".join(f"    {each},\n" for each in arguments + keywords)
+    return f"import streamtu as tu\n\nresult = tu.{function}(\n{lines})"
 
 
 def _sample(sample: Any, name: str) -> str:

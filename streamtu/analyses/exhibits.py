@@ -10,18 +10,23 @@ MOST_PICTURES = 12
 
 
 class Histogram(NamedTuple):
+    """Shares are of all the rows."""
+
     edges: np.ndarray
     shares: np.ndarray  # (sample, bar)
+    outside: np.ndarray  # (sample, 3): below the first edge, above the last, and missing
 
 
 class Bars(NamedTuple):
     texts: tuple[str, ...]
     shares: np.ndarray  # (sample, text)
     others: int  # categories that are not shown
+    missing: np.ndarray  # each sample's share
 
 
 class Scatter(NamedTuple):
     points: tuple[np.ndarray, ...]  # some rows of each sample, in two columns
+    names: tuple[str | int, ...]
 
 
 Picture = Histogram | Bars | Scatter | None

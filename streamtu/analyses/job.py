@@ -68,7 +68,7 @@ class Job:
             Input(
                 source.name,
                 source.rows,
-                tuple(column.name for column in source.columns),
+                tuple(dict.fromkeys(column.whole_name for column in source.columns)),
                 tuple(column.name for column in source.columns if column.kind == "category"),
                 source.left_out,
                 source.notes,
@@ -78,22 +78,23 @@ class Job:
 
     def plan(self, engine: Engine) -> Plan:
         """What `reduce` would do. A job that it would refuse is refused here too."""
-        (pieces, needs), runs = self._weigh(), self.scheme.runs
+        (pieces, needs), runs = self.weigh(), self.scheme.runs
         workers, peak = admit(needs, len(pieces), engine)
         row_bytes = [len(source.columns) * source.dtype.itemsize for source in self.sources]
         read = sum(read_bytes(piece, row_bytes) for piece in pieces)
         return Plan(self.scheme.route, runs.blocks, runs.count, len(pieces), workers, read, peak, self.inputs)
 
-    def _weigh(self) -> tuple[list[Piece], Footprint]:
+    def weigh(self) -> tuple[list[Piece], Footprint]:
+        """The pieces of the pass, and the memory that it needs."""
         check_work(self.scheme)
         pieces, loaded = cut(self.sources, self.scheme), [self.is_loaded(i) for i in range(len(self.sources))]
         return pieces, footprint(self.sources, self.scheme, pieces, loaded)
 
     def reduce(self, engine: Engine) -> Reduced:
         """Fit the statistic to the pilot, and summarise every row."""
-        pieces, needs = self._weigh()
+        pieces, needs = self.weigh()
         admit(needs, len(pieces), engine)
-        sources, scheme = self._prepare()
+        sources, scheme = self.prepare()
         pilots = take_pilots(sources)
         model = self.statistic.fit(pilots, scheme, self.rng(0))
         route = ByDraws(model, self.statistic.order, self.request.draws, self.seed) if self.request.draws else model
@@ -110,7 +111,7 @@ class Job:
         places = (np.roll(rows, shift) for shift in range(self.statistic.order))
         return model.h(*(tuple(each[place] for each in encoded) for place in places))
 
-    def _prepare(self) -> tuple[list[Source], Scheme]:
+    def prepare(self) -> tuple[list[Source], Scheme]:
         """The sources as the tasks are to read them, and the scheme for those."""
         if self.grouped and self.is_loaded(0):
             sources, runs = _gather_groups(self.sources, self.scheme.runs.count, _dealing_seed(self.seed, 0))

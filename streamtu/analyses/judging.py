@@ -116,7 +116,6 @@ def judge(job: Job, reduced: Reduced, settings: Settings, call: str) -> Result:
         effect_interval=inference.effect_interval,
         effect_wording=scale.wording,
         block_estimates=outcome.block_estimates + origin,
-        explanation="",
         changed_columns=[],
         column_details=[],
         changed_pairs=[],

@@ -70,6 +70,13 @@ class Remark:
     count: int = 0
 
 
+@dataclass(frozen=True)
+class Explained:
+    """That the columns were looked at."""
+
+    unsteady: tuple[str, ...]  # the differences that are too unsteady along the rows to judge
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(Reportable):
     """The outcome of `u_test`. docs/reference.md describes every field."""
@@ -85,7 +92,6 @@ class Result(Reportable):
     effect_interval: tuple[float, float]
     effect_wording: str
     block_estimates: np.ndarray
-    explanation: str
     changed_columns: list[str | int]
     column_details: list[ColumnChange]
     changed_pairs: list[PairChange]
@@ -109,10 +115,11 @@ class Result(Reportable):
     units: int
     null: str
     v: float | None
-    _worded = ("summary", "reason", "notes")
+    _worded = ("summary", "reason", "notes", "explanation")
     _doubts: tuple[Remark, ...]
     _remarks: tuple[Remark, ...]
     _exhibits: "Exhibits"
+    _explained: Explained | None = None
 
     @property
     def summary(self) -> str:
@@ -128,6 +135,11 @@ class Result(Reportable):
     def notes(self) -> tuple[str, ...]:
         """Anything else to know."""
         return self._presenter.notes(self)
+
+    @property
+    def explanation(self) -> str:
+        """What `explain=True` found, in a sentence."""
+        return self._presenter.explanation(self)
 
 
 @dataclass(frozen=True, repr=False)

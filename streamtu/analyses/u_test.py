@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from streamtu.analyses.call import described, script
-from streamtu.analyses.explain.columns import Order
-from streamtu.analyses.explain.finding import check_room, explained
+from streamtu.analyses.explanation import explained, explaining_job
 from streamtu.analyses.job import make_job, open_sources
 from streamtu.analyses.judging import Settings, judge, question_of
 from streamtu.analyses.results import Plan, Remark, Result
@@ -97,8 +96,7 @@ def u_test(
     with open_sources(data, statistic, columns, group, exclude) as sources, single_threaded_blas():
         request = method.request(question_of(statistic, sources, settings))
         job = make_job(statistic, sources, request, shuffle=shuffle, rng=rng)
-        if explain and statistic.compares:
-            check_room(job, engine)
+        explaining = explaining_job(job, engine) if explain and statistic.compares else None
         reduced = job.reduce(engine)
         call = script(
             data,
@@ -118,9 +116,9 @@ def u_test(
         result = judge(job, reduced, settings, call)
         if not explain:
             return result
-        if not statistic.compares:
+        if explaining is None:
             return replace(result, _remarks=(*result._remarks, Remark("explain")))
-        return explained(result, job, reduced, Order(settings.ordered), engine)
+        return explained(result, explaining, reduced, settings, engine)
 
 
 def u_statistic(

@@ -6,10 +6,31 @@ from collections.abc import Callable
 from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from streamtu.core.errors import InputError
 
 Command = Callable[..., Any]
+
+
+class _WithoutTypes:
+    """Help that shows what an option's value is called, and never a Python type such as <bool>."""
+
+    def get_params(self, context: Any) -> list[Any]:
+        parameters = super().get_params(context)  # type: ignore[misc]
+        for parameter in parameters:
+            takes_value = parameter.param_type_name == "option" and not parameter.is_flag
+            shown = (parameter.metavar or "VALUE") if takes_value else None
+            parameter.display_type_rich = lambda ctx, shown=shown: shown
+        return parameters
+
+
+class PlainCommand(_WithoutTypes, TyperCommand):
+    pass
+
+
+class PlainGroup(_WithoutTypes, TyperGroup):
+    pass
 
 
 def panel(title: str) -> Callable[..., Any]:

@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
+from streamtu.cli.compare import compare
 from streamtu.cli.demo import demo
+from streamtu.cli.groups import PlainCommand, PlainGroup
 from streamtu.cli.ingest import ingest
 from streamtu.cli.monitor import monitor
 from streamtu.cli.output import say
@@ -13,20 +16,38 @@ from streamtu.cli.testing import run_test, show_plan
 from streamtu.core.errors import InputError
 
 app = typer.Typer(
-    help="Did this data change? Are these related? Kernel tests for data of any size.",
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
+    cls=PlainGroup,
 )
-app.command()(demo)
-app.command("test")(run_test)
-app.command("plan")(show_plan)
-app.command()(ingest)
-app.command()(monitor)
+app.command(cls=PlainCommand)(compare)
+app.command(cls=PlainCommand)(monitor)
+app.command("test", cls=PlainCommand)(run_test)
+app.command("plan", cls=PlainCommand)(show_plan)
+app.command(cls=PlainCommand)(ingest)
+app.command(cls=PlainCommand)(demo)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"streamtu {version('streamtu')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Did this data change? Are these related? Tests for data of any size. Start with `streamtu compare X Y`."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status: 0 it ran, 2 bad input, 3 an alarm or a rejection, 1 a fault."""
+    """Run a command, and return its exit status: 0 it ran, 2 bad input, 3 a change, 4 inconclusive, 1 a fault."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return app(arguments or ["--help"], prog_name="streamtu", standalone_mode=False) or 0

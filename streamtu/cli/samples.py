@@ -20,8 +20,8 @@ def sample_options(
     first: Annotated[
         str, typer.Argument(metavar="X", help="A file, folder or pattern of Parquet, CSV, Zarr and more.")
     ],
-    second: Annotated[str | None, typer.Argument(metavar="[Y]", help="Another, unless both are parts of X.")] = None,
-    x: Annotated[str | None, _option("The columns of X's side, for hsic, dcov and circular.", "A,B", "--x")] = None,
+    second: Annotated[str | None, typer.Argument(metavar="Y", help="Another, unless both are parts of X.")] = None,
+    x: Annotated[str | None, _option("The columns of X's side, where Y's are others.", "A,B", "--x")] = None,
     y: Annotated[str | None, _option("The columns of Y's side.", "A,B", "--y")] = None,
     x_where: Annotated[
         list[str] | None, _option("X is the rows with A=1,2 or with 'A>=5'. May be repeated.", "A=1")

@@ -27,6 +27,8 @@ Group = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="A column that says whose row it is, such as a user.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Report = Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write a page to show others.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="The seed.")]
 
 
 @_job_options
@@ -36,8 +38,10 @@ def run_test(
     statistic: Any,
     samples: Samples,
     columns: Columns = None,
-    alpha: Annotated[float, typer.Option(help="Reject at p-values up to this.")] = 0.05,
-    tolerance: Annotated[float, typer.Option(help="Reject only an effect that is shown to be larger.")] = 0.0,
+    alpha: Annotated[float, typer.Option(metavar="P", help="Reject at p-values up to this.")] = 0.05,
+    tolerance: Annotated[
+        float, typer.Option(metavar="EFFECT", help="Reject only an effect that is shown to be larger.")
+    ] = 0.0,
     alternative: Annotated[str | None, typer.Option(help="circular, custom: two-sided, greater or less.")] = None,
     dependence: Annotated[
         str, typer.Option(help="auto allows for ordered rows; none takes them as independent.")
@@ -47,12 +51,12 @@ def run_test(
     explain: Annotated[
         bool | None, typer.Option(help="mmd, energy: find which columns changed, as is the default.")
     ] = None,
-    rng: Annotated[int, typer.Option(help="The seed.")] = 0,
+    rng: Seed = 0,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with status 3 if rejected, and 4 if inconclusive.")
     ] = False,
     as_json: Json = False,
-    report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Also write a page to show others.")] = None,
+    report: Report = None,
     method: Any,
     engine: Any,
     reading: dict[str, Any],
@@ -85,16 +89,17 @@ def run_test(
         if report is not None:
             from streamtu.present.result_page import write_report
 
-            write_report(result, report, _command(context), paths)
+            write_report(result, report, command_line(context), paths)
     if check:
         raise typer.Exit({"not rejected": 0, "rejected": 3, "inconclusive": 4}[result.verdict])
 
 
-def _command(context: typer.Context) -> str:
+def command_line(context: typer.Context) -> str:
     """This command for a shell, with no credential, and without the options that cannot change its result."""
     from streamtu.sources.locations import without_credentials
 
-    words, skipped = ["streamtu", "test"], {"check", "as_json", "report", *signature(engine_options).parameters}
+    words = ["streamtu", str(context.info_name)]
+    skipped = {"check", "as_json", "report", *signature(engine_options).parameters}
     for parameter in sorted(context.command.params, key=lambda each: each.param_type_name != "argument"):
         value = context.params[str(parameter.name)]
         if value is None or value == parameter.default or parameter.name in skipped:

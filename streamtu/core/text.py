@@ -30,6 +30,11 @@ def some(names: Sequence[Any], most: int = 20) -> str:
     return ", ".join(map(str, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def clauses(texts: Sequence[str], most: int) -> str:
+    """As `some`, for texts that hold commas."""
+    return "; ".join(texts[:most]) + (f"; and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
 def figure(value: float, digits: int = 3) -> str:
     """A number to so many significant digits, or to the unit if it has more, and seldom with an exponent."""
     if 10 ** (digits - 1) <= abs(value) < 1e15:

@@ -17,9 +17,14 @@ from streamtu.inference import design_effects
 from streamtu.inference.design_effects import CERTAIN, Design, Moments, moments_of
 from streamtu.inference.independent_rows import count_pvalues, independent_pvalues
 from streamtu.inference.laws import SMALLEST_P, Spectral
+from streamtu.inference.long_run import fit_noise
 
 UnitKind = Literal["runs", "dealt", "groups"]  # consecutive rows, independent rows, or whole groups in shared units
 FEWEST_LABELS = 20  # from which a category's bins are also tested all together
+STEADY_ROWS = 30  # a sample that counts for this many independent rows shows the spread of a row
+# A random walk's mean strays about 1.4 of its own standard deviations from where it began. This is twice that, and the
+# tail is Student's with few degrees of freedom, so that smoother walks are covered too.
+FAR_DEVIATIONS, FAR_FREEDOM = 2.8, 6
 _BATCH = 4096  # contrasts whose sums are worked out at a time
 
 
@@ -35,15 +40,21 @@ class Evidence:
 
 
 def contrast_evidence(
-    contrasts: Contrasts, x: Summary, y: Summary, *, units: UnitKind = "runs", copies: tuple[float, float] = (1, 1)
+    contrasts: Contrasts,
+    x: Summary,
+    y: Summary,
+    *,
+    units: UnitKind = "runs",
+    copies: tuple[float, float] = (1, 1),
+    share: float = 1.0,
 ) -> Evidence:
-    """`copies` is how many times a typical row occurs in each sample."""
+    """`copies` is how many times a typical row occurs in each sample. All the contrasts get this `share` of alpha."""
     totals = [total(x), total(y)]
     pvalues, testable = independent_pvalues(contrasts, *totals)
     judge = _Judge(contrasts, [x, y], units, copies)
     scattered = _scattered_labels(contrasts, totals, judge)
     testable[list(scattered)] = True
-    shares, topics = _shares(contrasts, testable), contrasts.topics
+    shares, topics = share * _shares(contrasts, testable), contrasts.topics
 
     def adjust(own: np.ndarray) -> np.ndarray:
         own = own * contrasts.searched
@@ -63,10 +74,23 @@ def contrast_evidence(
         batch = small[start : start + _BATCH]
         chosen = contrasts.take(batch)
         moments, designs = judge.designs(chosen)
-        final[batch] = np.maximum(pvalues[batch], _design_pvalues(chosen, moments, designs))
+        dependent = _design_pvalues(chosen, moments, designs)
+        if units == "runs":
+            gross = np.minimum(_episode_pvalues(chosen, moments, designs), _far_pvalues(chosen, moments, designs))
+            dependent = np.minimum(dependent, 2 * gross)
+        final[batch] = np.maximum(pvalues[batch], dependent)
         effects[batch] = np.stack([design.effect for design in designs], axis=1)
         stretches[batch] = _stretches(moments, designs, [x, y])
     return Evidence(final, adjust(final), if_independent, effects, stretches)
+
+
+def paired_pvalues(contrasts: Contrasts, x: Summary, y: Summary) -> np.ndarray:
+    """Where each row of X has its partner in the same run of Y: Student's test of the runs' differences."""
+    differences = Summary(x.counts, contrasts.sums(y.sums) - contrasts.sums(x.sums))
+    noise = fit_noise(differences)
+    among_runs = (differences.sums / x.counts[:, None]).var(0, ddof=1) / len(x)
+    errors = np.sqrt(np.maximum(noise.variance, among_runs))
+    return 2 * stdtr(noise.freedom, -np.abs(differences.mean) / np.maximum(errors, 1e-100))
 
 
 class _Judge:
@@ -103,7 +127,9 @@ def _design_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[
     for own, other, design, other_design in zip(moments, moments[::-1], designs, designs[::-1], strict=True):
         # A short sample cannot show how much it would differ from the next of its length, but a longer one can.
         lent = np.minimum(other_design.effect * np.maximum(1 - own.rows / other.rows, 0), own.rows)
-        lent = np.where(lent > 1, lent, 0)
+        # A value or a label that the longer sample never has is no part of its slow movement.
+        is_foreign = np.isin(contrasts.kind, ("value", "label", "other", "missing")) & (other.variance == 0)
+        lent = np.where((lent > 1) & ~is_foreign, lent, 0)
         variances.append(np.maximum(own.variance * design.effect, other.variance * lent) / own.rows)
         design = design.at_least(lent, other_design.freedom)
         rows.append(own.rows / design.effect)
@@ -118,6 +144,43 @@ def _design_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[
     scores[counts] = -ndtri(np.maximum(effective, SMALLEST_P) / 2)
     is_dependent = (designs[0].effect > 1) | (designs[1].effect > 1)
     return np.where(is_dependent, 2 * stdtr(np.minimum(freedom, CERTAIN), -scores), 0)
+
+
+def _far_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[Design]) -> np.ndarray:
+    """For means that lie farther apart than single rows do, however few independent rows there are.
+
+    Under the null, a sample that is steady shows the spread of both.
+    """
+    variances = moments[0].variance + moments[1].variance
+    for own, design in zip(moments, designs, strict=True):
+        is_steady = (own.rows >= STEADY_ROWS * design.effect) & (own.variance > 0)
+        variances = np.where(is_steady, np.minimum(variances, own.variance / 2), variances)
+    scores = np.abs(moments[1].mean - moments[0].mean) / (FAR_DEVIATIONS * np.sqrt(variances + 1e-200))
+    return np.where(contrasts.kind == "mean", 2 * stdtr(FAR_FREEDOM, -scores), 1)
+
+
+def _episode_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[Design]) -> np.ndarray:
+    """For an event that keeps coming back in one sample and all but never occurs in the other, as after a cap.
+
+    Its count may rest on a few large episodes. So the windows in which it occurs at all are counted, each at least
+    twice as long as either design effect. Every event of the other sample is given a window of its own.
+    """
+    pvalues = np.ones(len(contrasts))
+    length = 2 * np.maximum(designs[0].effect, designs[1].effect)
+    for own, other in (moments, moments[::-1]):
+        units = len(own.sums)
+        spans = 2 ** np.ceil(np.log2(np.maximum(length * units / own.rows, 1)))
+        is_wanted = contrasts.is_count & (length > 2) & (own.mean > other.mean) & (own.mean < 0.5) & (spans < units)
+        for span in np.unique(spans[is_wanted]).astype(int):
+            chosen = np.flatnonzero(is_wanted & (spans == span))
+            occupied = np.add.reduceat(own.sums[:, chosen], np.arange(0, units, span)) > 0
+            hits, windows = occupied.sum(0), np.full(len(chosen), len(occupied))
+            other_windows = windows * other.rows[chosen] / own.rows[chosen]
+            other_hits = other.sums[:, chosen].sum(0)
+            is_rarer = other_hits / other_windows < hits / windows
+            found = count_pvalues(hits, windows, np.minimum(other_hits, other_windows), other_windows)
+            pvalues[chosen] = np.where(is_rarer, found, 1)
+    return pvalues
 
 
 def _stretches(moments: list[Moments], designs: list[Design], summaries: list[Summary]) -> np.ndarray:

@@ -23,7 +23,8 @@ class Moments(NamedTuple):
     rows: np.ndarray  # in which it is defined
     mean: np.ndarray
     variance: np.ndarray  # among single rows
-    residuals: np.ndarray  # (units, contrasts): each unit's sum, less what the mean gives its rows
+    sums: np.ndarray  # (units, contrasts)
+    residuals: np.ndarray  # those, less what the mean gives each unit's rows
 
 
 def moments_of(contrasts: Contrasts, summary: Summary) -> Moments:
@@ -31,7 +32,7 @@ def moments_of(contrasts: Contrasts, summary: Summary) -> Moments:
     rows = np.maximum(unit_rows.sum(0), 1)
     mean = sums.sum(0) / rows
     variance = contrasts.variances(summary)
-    return Moments(rows, mean, np.where(variance > 1e-12 * mean**2, variance, 0), sums - unit_rows * mean)
+    return Moments(rows, mean, np.where(variance > 1e-12 * mean**2, variance, 0), sums, sums - unit_rows * mean)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +116,8 @@ def with_columns(
         floor = columns.take(np.where(columns.effect[first] >= columns.effect[second], first, second))
         floor = replace(floor, effect=np.where(contrasts.kind == "missing", 1, floor.effect))  # gaps have other causes
         own = design_of_runs(own_moments, summary.counts, suspected=floor.effect > 1)
-        owns.append(own.at_least(floor.effect * own.has_stretch, floor.freedom))
+        is_the_column = (contrasts.view == "columns") & np.isin(contrasts.kind, ("location", "mean"))
+        owns.append(own.at_least(floor.effect * (own.has_stretch & ~is_the_column), floor.freedom))
         floors.append(floor)
 
     x, y = moments

@@ -35,7 +35,8 @@ def percent(share: float) -> str:
     if share <= 0 or share > 1 - 1e-12:
         return f"{share:.0%}"
     decimals = max(0, math.ceil(-math.log10(share)) - 1, math.ceil(-math.log10(1 - share)) - 2)
-    return f"{round(100 * share, decimals):.{decimals}f}".removesuffix(".0") + "%"
+    digits = f"{100 * share:.{decimals}f}"
+    return f"{digits.rstrip('0').rstrip('.') if decimals else digits}%"
 
 
 def _shares(shares: Sequence[float]) -> tuple[str, str]:
@@ -113,7 +114,9 @@ def _labels(facts: Facts) -> str:
             parts.append("{} in {} of rows, was {}".format(_quoted(label), *_shares((before, after))))
     if "unnamed" in facts and len(parts) < 2:
         parts.append("some rare or new labels in {} of rows, was {}".format(*_shares(facts["unnamed"])))
-    return "; ".join(parts) or "the mix of its labels changed"
+    if facts["many"] or not parts:
+        return "; ".join(["many of its labels changed at once", *parts[:2]])
+    return "; ".join(parts)
 
 
 def _relation(facts: Facts) -> str:

@@ -1,16 +1,18 @@
-"""The plots of a test's report. Each function draws on matplotlib axes, which come last."""
+"""The plots of the reports. Each function draws on matplotlib axes, which come last."""
 
 from typing import Any
 
 import numpy as np
 
+from streamtu.analyses.compare.records import Stretch
 from streamtu.analyses.exhibits import Bars, Histogram, Scatter
 from streamtu.analyses.results import Result
-from streamtu.core.text import figure, printable
+from streamtu.core.text import column_title, figure, printable
 from streamtu.present.along import Course
 from streamtu.present.page import BLUE, GREY, INK, ORANGE, RED
 
 _SIDES = (("X", BLUE), ("Y", ORANGE))
+_ORDINARY_TAIL = 0.006  # a histogram leaves out up to about this share at each end in any case
 _LEGEND = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0, "handlelength": 1.2, "columnspacing": 1}
 
 
@@ -27,27 +29,68 @@ def effect(result: Result, axes: Any) -> None:
     axes.legend(ncols=3, **_LEGEND)
 
 
-def distributions(picture: Histogram | Bars | Scatter, names: list[str], axes: Any) -> None:
-    """Both samples, in the one column or the two that are named."""
+def distributions(picture: Histogram | Bars | Scatter, name: str, axes: Any) -> None:
+    """Both samples, in the column that is named or in a scatter's two."""
     if isinstance(picture, Scatter):
         for points, (label, colour) in zip(picture.points, _SIDES, strict=True):
             shown = points[(np.abs(points) < 1e290).all(1)]
             axes.plot(*shown.T, ".", color=colour, alpha=0.55, ms=5, mew=0, label=label)
-        axes.set_ylabel(_short(names[1], 25))
+        name = column_title(picture.names[0])
+        axes.set_ylabel(_short(column_title(picture.names[1]), 25))
+        axes.locator_params(axis="x", nbins=4)
     elif isinstance(picture, Histogram):
-        for shares, (label, colour) in zip(100 * picture.shares, _SIDES, strict=True):
-            axes.stairs(shares, picture.edges, fill=True, color=colour, alpha=0.25)
-            axes.stairs(shares, picture.edges, color=colour, lw=1.6, label=label)
-        axes.set_ylabel("% of values")
+        _histogram(picture, axes)
     else:
-        places = np.arange(len(picture.texts))
-        for shares, (label, colour), offset in zip(100 * picture.shares, _SIDES, (-0.2, 0.2), strict=True):
-            axes.barh(places + offset, shares, 0.4, color=colour, label=label)
-        axes.set_yticks(places, [_short(text, 25) for text in picture.texts], fontsize=11)
-        axes.invert_yaxis()
-        axes.set_title("% of values", loc="right", fontsize=12)
-    axes.figure.supxlabel(_short(names[0], 36), fontsize=12)
+        _bars(picture, axes)
+    axes.figure.supxlabel(_short(name, 36), fontsize=12)
+    axes.legend(ncols=2, **_LEGEND)
+
+
+def _histogram(picture: Histogram, axes: Any) -> None:
+    """Rows that are missing, or many that lie beyond an end, get bars in a panel beside it."""
+    for shares, (label, colour) in zip(100 * picture.shares, _SIDES, strict=True):
+        axes.stairs(shares, picture.edges, fill=True, color=colour, alpha=0.25)
+        axes.stairs(shares, picture.edges, color=colour, lw=1.6, label=label)
+    axes.set_ylabel("% of rows")
     axes.locator_params(axis="x", nbins=4)
+    x, y = picture.outside
+    shown = np.flatnonzero((np.maximum(x, y) > _ORDINARY_TAIL * np.array([1, 1, 0])) | (np.abs(x - y) > (x + y) / 1.5))
+    if not len(shown):
+        return
+    grid = axes.figure.add_gridspec(1, 2, width_ratios=[5, 0.6 + 0.5 * len(shown)])
+    axes.set_subplotspec(grid[0])
+    axes.locator_params(axis="x", nbins=3)
+    panel = axes.figure.add_subplot(grid[1])
+    for shares, (_, colour), offset in zip(100 * picture.outside[:, shown], _SIDES, (-0.2, 0.2), strict=True):
+        panel.bar(np.arange(len(shown)) + offset, shares, 0.4, color=colour)
+    names = np.array(["lower", "higher", "missing"])[shown]
+    panel.set_xticks(range(len(shown)), names, fontsize=11, rotation=60 if len(shown) > 1 else 0)
+    panel.set_xlim(-0.6, len(shown) - 0.4)
+    panel.locator_params(axis="y", nbins=4)
+
+
+def _bars(picture: Bars, axes: Any) -> None:
+    texts, shares = [_short(text, 25) for text in picture.texts], picture.shares
+    if picture.missing.any():
+        texts, shares = [*texts, "(missing)"], np.column_stack([shares, picture.missing])
+    places = np.arange(len(texts))
+    for own, (label, colour), offset in zip(100 * shares, _SIDES, (-0.2, 0.2), strict=True):
+        axes.barh(places + offset, own, 0.4, color=colour, label=label)
+    axes.set_yticks(places, texts, fontsize=11)
+    axes.invert_yaxis()
+    axes.set_title("% of rows", loc="right", fontsize=12)
+    axes.locator_params(axis="x", nbins=4)
+
+
+def stretch(course: Stretch, rows: tuple[int, int], sample: str, axes: Any) -> None:
+    """A finding's strongest contrast along the rows of one sample, against its level in the other."""
+    (own, colour), (other, other_colour) = _SIDES if sample == "X" else _SIDES[::-1]
+    unit = 100 if course.is_share else 1
+    axes.axvspan(*rows, color=GREY, alpha=0.2, lw=0)
+    axes.stairs(unit * course.means, course.edges, baseline=None, color=colour, lw=1.6, label=own)
+    axes.axhline(unit * course.other_mean, color=other_colour, ls="--", lw=1.2, label=f"all of {other}")
+    axes.set(xlabel=f"row of {own}", ylabel="% of rows" if course.is_share else "score", xlim=(0, course.edges[-1]))
+    axes.locator_params(nbins=3)
     axes.legend(ncols=2, **_LEGEND)
 
 

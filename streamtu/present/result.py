@@ -3,7 +3,7 @@
 from os import PathLike
 
 from streamtu.analyses.results import ColumnChange, PairChange, Result
-from streamtu.core.text import counted, figure, printable
+from streamtu.core.text import clauses, counted, figure, printable
 from streamtu.present.inputs import input_facts, labelled
 from streamtu.present.verdict import notes as notes
 from streamtu.present.verdict import reason as reason
@@ -42,6 +42,30 @@ def write_report(result: Result, path: str | PathLike[str]) -> None:
     from streamtu.present import result_page
 
     result_page.write_report(result, path)
+
+
+def explanation(result: Result) -> str:
+    if result._explained is None:
+        return ""
+    unsteady = result._explained.unsteady
+    aside = f" Too unsteady along the rows to judge: {clauses(unsteady, 3)}." if unsteady else ""
+    return _explanation(result, bool(unsteady)) + aside
+
+
+def _explanation(result: Result, has_unsteady: bool) -> str:
+    changed, count = len(result.changed_columns), len(result.inputs[0].columns)
+    share = "The one column" if count == 1 else f"{changed:,} of {counted(count, 'column')}"
+    if changed and result.verdict == "rejected":
+        return f"{share} changed{', and so did the relation between columns' if result.changed_pairs else ''}."
+    if changed and result.tolerance:
+        return f"{share} did change, although the effect as a whole was not shown to exceed the tolerance."
+    if changed:
+        return f"The test as a whole did not reject, but {share.lower()} changed clearly when tested alone."
+    if result.verdict != "rejected" or has_unsteady:
+        return "No column changed clearly when tested alone."
+    if result.changed_pairs:
+        return "No column changed by itself: what changed is the relation between columns."
+    return "No column changed clearly by itself: the change is in the relation between columns, or is slight."
 
 
 def _facts(result: Result) -> list[tuple[str, list[str]]]:

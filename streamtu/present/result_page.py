@@ -10,7 +10,7 @@ import numpy as np
 
 from streamtu.analyses.exhibits import Bars, Picture
 from streamtu.analyses.results import ColumnChange, PairChange, Result
-from streamtu.core.text import column_title, figure, figures, percents, printable
+from streamtu.core.text import figure, figures, percents, printable
 from streamtu.inference.nulls import spectral_law
 from streamtu.present import page, plots
 from streamtu.present.along import course, strongest_span
@@ -56,8 +56,7 @@ def _against_tolerance(result: Result) -> str:
 
 
 def _card(change: ColumnChange | PairChange, picture: Picture) -> dict[str, Any]:
-    names = [*map(column_title, change.names)] if isinstance(change, PairChange) else [change.title]
-    plot = picture and page.plot(partial(plots.distributions, picture, names), f"Both samples in {change.title}")
+    plot = picture and page.plot(partial(plots.distributions, picture, change.title), f"Both samples in {change.title}")
     rows = []
     if isinstance(change, ColumnChange):
         if change.median and change.spread:

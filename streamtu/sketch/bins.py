@@ -23,7 +23,7 @@ class Detail(NamedTuple):
     ladder: tuple[float, ...]  # cuts beyond each end of the pilot's range, in multiples of that range
 
 
-FINE = Detail(body=24, thinning=2, values=28, ladder=(1, 8, 64, 1024))  # under 128 bins
+FINE = Detail(body=32, thinning=2, values=28, ladder=(1, 8, 64, 1024))  # under 128 bins
 COARSE = Detail(body=8, thinning=6, values=3, ladder=(8,))  # about 32 bins, for tables of many columns
 
 
@@ -90,7 +90,11 @@ def fit_number_bins(samples: Sequence[np.ndarray], detail: Detail, least_resolut
     quantiles = ordered[(quantile_levels(len(ordered), detail) * len(ordered)).astype(int)]
     ends = _halfway(np.array([values[0] - 2 * resolution, values[-1] + 2 * resolution]), resolution)
     steps = np.multiply(detail.ladder, max(values[-1] - values[0], resolution / RESOLUTION))
-    others = np.concatenate([_cuts_after(quantiles, values, resolution), ends, ends[0] - steps, ends[1] + steps])
+    gaps = np.diff(values)
+    widest = np.argsort(gaps)[-2:]  # a bin must not span the gap between two clusters
+    widest = widest[gaps[widest] > max(spread, 4 * resolution)]
+    between = [_cuts_after(quantiles, values, resolution), (values[widest] + values[widest + 1]) / 2]
+    others = np.concatenate([*between, ends, ends[0] - steps, ends[1] + steps])
     inside = ((others[:, None] > windows[:, 0]) & (others[:, None] < windows[:, 1])).any(1)
     finite = np.clip(np.concatenate([others[~inside], windows.ravel()]), -_LARGEST, _LARGEST)
     cuts = np.unique(np.concatenate([finite, [-_LARGEST, np.inf]]).astype(np.float32))

@@ -175,9 +175,10 @@ def _number_groups(counts: np.ndarray, bins: NumberBins, ordered: np.ndarray) ->
     groups = histograms.score_groups(counts, ("location", "spread", "shape"))
     if spread := spread_of(ordered):
         # Ranks cannot tell samples that barely part from ones that lie far apart, which matters when both wander.
-        # So this is the value itself, up to a knee, and its logarithm from there.
+        # So this is the value itself, up to a knee that nearly all the pilot lies within, and its logarithm from there.
         middles = np.where(counts > 0, bins.extremes.mean(1), np.append(bins.cuts, np.inf))
-        scores = np.clip((middles - ordered[len(ordered) // 2]) / (KNEE * spread), -1e6, 1e6)
+        low, median, high = ordered[(np.array([0.02, 0.5, 0.98]) * len(ordered)).astype(int)]
+        scores = np.clip((middles - median) / max(KNEE * spread, median - low, high - median), -1e6, 1e6)
         bent = np.clip(scores, -1, 1) * (1 + np.log(np.maximum(np.abs(scores), 1)))
         groups.append(Group("mean", KNEE * bent[None]))
     return [

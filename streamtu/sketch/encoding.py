@@ -1,13 +1,14 @@
 """From a source's columns to the coordinates that a kernel sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamtu.core.errors import InputError
 from streamtu.numerics.loops import standardise
+from streamtu.sketch.bins import differs_by_rounding
 from streamtu.sketch.pilot import Pilot
 from streamtu.sources.base import Column, Source
 
@@ -17,6 +18,7 @@ MISSING = 10.0  # where a missing value lies, in a column that has too few for a
 RAW_LIMIT = 1e15  # times the spread: squared distances past this would overflow float32
 COMMON = 0.01  # the share of the pilot from which a category, or a column's missing values, get an indicator
 MOST_LEVELS = 32
+MOST_WEIGHT = 8  # the levels of one category, or the elements of one vector, weigh no more than this many columns
 BUCKETS, BUCKET_AXES = 251, 3  # every other category is hashed to one of these points
 
 
@@ -47,6 +49,7 @@ class Encoding:
     lookups: tuple[Lookup, ...] = ()
     refusal: str = ""
     single: bool = False  # compare in float32, because one input holds no more
+    rounded: np.ndarray = field(default_factory=lambda: np.zeros(0, np.intp))  # likewise, these of the numbers alone
 
     @property
     def width(self) -> int:
@@ -64,6 +67,9 @@ class Encoding:
         values = block.take(self.numbers, axis=1) if self.lookups else block
         precision = np.float32 if self.single or values.dtype == np.float32 else np.float64
         with np.errstate(over="ignore"):
+            if len(self.rounded):
+                values = values.astype(precision)
+                values[:, self.rounded] = values[:, self.rounded].astype(np.float32)
             values = np.ascontiguousarray(values, precision).reshape(-1)
         values.flags.writeable = False  # read-only and writable arrays would each be compiled for
         out = np.empty((len(block), len(self.numbers)), dtype)
@@ -118,14 +124,33 @@ def fit_scaled(pilots: Sequence[Pilot]) -> Encoding:
     pooled = np.concatenate([pilot.values.T for pilot in pilots], axis=1, dtype=float)
     with np.errstate(over="ignore"):
         cells = pooled[numbers].astype(np.float32).astype(float) if single else pooled[numbers]
+        rounded = np.array([index for index, own in enumerate(cells) if _has_spellings(own)], np.intp)
+        cells[rounded] = cells[rounded].astype(np.float32)
     centres, spreads = _locate(cells, len(pilots[0].values))
     shares = np.isnan(cells).mean(1)
     gappy = shares > COMMON
     lookups = tuple(_fit_lookup(i, pooled[i]) for i, column in enumerate(columns) if column.kind == "category")
+    # A vector's elements share one scale, which keeps its geometry, and its gaps weigh as one column's do.
+    vectors = np.array([columns[position].vector or "" for position in numbers], str)
+    gap_weights = np.ones(len(numbers))
+    for name in filter(None, dict.fromkeys(vectors.tolist())):
+        own = vectors == name
+        spreads[own] = np.hypot.reduce(spreads[own]) / np.sqrt(min(own.sum(), MOST_WEIGHT))
+        gap_weights[own] = 1 / np.sqrt(own.sum())
     # Where the pilot saw a constant, any other value is as far out as a value can be.
     factors = 1 / np.where(spreads > 0, spreads, 1e-300)
-    gap_points = _indicators(np.array([[0.0], [1.0]]), shares[gappy], pooled.shape[1])
-    return Encoding(numbers, centres, factors, numbers[gappy], gap_points, lookups, single=single)
+    gap_points = gap_weights[gappy] * _indicators(np.array([[0.0], [1.0]]), shares[gappy], pooled.shape[1])
+    return Encoding(numbers, centres, factors, numbers[gappy], gap_points, lookups, single=single, rounded=rounded)
+
+
+def _has_spellings(cells: np.ndarray) -> bool:
+    """Whether most cells are one fraction that was stored in more than one way, which must not pass for a spread."""
+    if len(np.unique(cells[:32])) > 24:  # the quick way past a measurement
+        return False
+    ordered = np.sort(cells[np.isfinite(cells)])
+    with np.errstate(over="ignore"):
+        merges = len(np.unique(ordered.astype(np.float32))) < len(np.unique(ordered))
+    return merges and differs_by_rounding(ordered)
 
 
 def fit_linear(pilots: Sequence[Pilot], refusal: str, *, each: bool) -> Encoding:
@@ -187,8 +212,8 @@ def _fit_lookup(column: int, cells: np.ndarray) -> Lookup:
     codes = common if len(common) else np.array([-1.0])  # no cell has this code
     shares = np.bincount(_positions(cells, codes), minlength=len(codes) + BUCKETS + 1) / len(cells)
     levels = np.eye(len(shares))[:, : len(common)]
-    # Two levels need one indicator between them. Past eight, a column's levels share the weight of eight columns.
-    weight = np.sqrt(0.5 if len(common) == 2 else min(1, 8 / max(1, len(common))))
+    # Two levels need one indicator between them.
+    weight = np.sqrt(0.5 if len(common) == 2 else min(1, MOST_WEIGHT / max(1, len(common))))
     scattered = np.zeros((len(shares), BUCKET_AXES))
     turns = np.arange(1, BUCKETS + 2)[:, None] ** 2 * np.sqrt([2, 3, 5])  # evenly spread, and the same in every run
     scattered[len(codes) :] = np.where(turns % 1 < 0.5, turns % 1 + 0.5, -(turns % 1))

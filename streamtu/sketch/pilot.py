@@ -28,6 +28,11 @@ class Pilot:
         stretches = min(STRETCHES, len(self.values) // 2)
         return np.arange(len(self.values) // stretches * stretches).reshape(stretches, -1)
 
+    def shortened(self) -> "Pilot":
+        """Of a pilot that is longer than usual, about the usual number of rows, in stretches that span it."""
+        rows = _stretch_positions(len(self.values), stretch_rows(len(self.source.columns)))
+        return Pilot(self.source, self.values[rows], self.positions[rows])
+
 
 def stretch_rows(columns: int) -> int:
     return 64 if columns <= 512 else 32 if columns <= 2048 else 16
@@ -36,12 +41,18 @@ def stretch_rows(columns: int) -> int:
 def take_pilots(sources: Sequence[Source], rows: int = 0) -> list[Pilot]:
     """One pilot for each source, of about `rows` if that is more than usual. Equal lengths give the same rows."""
     length = max(rows // STRETCHES, stretch_rows(max(len(source.columns) for source in sources)))
-    pilots = []
-    for source in sources:
-        if source.rows <= STRETCHES * length:
-            ranges = [(0, source.rows)]
-        else:
-            starts = (index * (source.rows - length) // (STRETCHES - 1) for index in range(STRETCHES))
-            ranges = [(start, start + length) for start in starts]
-        pilots.append(Pilot(source, source.stretches(ranges), np.concatenate([np.arange(*span) for span in ranges])))
-    return pilots
+    return [
+        Pilot(source, source.stretches(_stretches(source.rows, length)), _stretch_positions(source.rows, length))
+        for source in sources
+    ]
+
+
+def _stretches(rows: int, length: int) -> list[tuple[int, int]]:
+    if rows <= STRETCHES * length:
+        return [(0, rows)]
+    starts = (index * (rows - length) // (STRETCHES - 1) for index in range(STRETCHES))
+    return [(start, start + length) for start in starts]
+
+
+def _stretch_positions(rows: int, length: int) -> np.ndarray:
+    return np.concatenate([np.arange(*span) for span in _stretches(rows, length)])

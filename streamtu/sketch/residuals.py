@@ -50,7 +50,7 @@ def fit_residuals(
     unexplained = (1 - LEAST_EXPLAINED) * variances
     weights, levels, groups = np.zeros((count, count)), np.zeros((count, bins)), np.full(count, -1)
     pulls = np.zeros(count)  # the standard deviation of each one's levels
-    for group in [-1, *range(len(columns.cuts), len(places))][: 1 + MOST_GROUPINGS]:
+    for group in [-1, *inputs[inputs >= len(columns.cuts)][:MOST_GROUPINGS].tolist()]:
         labels = places[group, rows] if group >= 0 else np.zeros(points.shape[1], np.uint8)
         own_weights, own_levels, left = _regress(points, labels, bins)
         better = (left < unexplained) & (inputs != group)

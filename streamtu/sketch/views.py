@@ -108,15 +108,16 @@ class Tally:
 
     def add(self, tile: np.ndarray, first_unit: int, edges: np.ndarray) -> None:
         """Add rows that `edges` cuts into consecutive units, starting with unit `first_unit`."""
-        step = max(256, _STEP_CELLS // tile.shape[1] // 256 * 256)
+        step = step_rows(tile.shape[1])
         for start in range(0, len(tile), step):
             part = tile[start : start + step]
             first = int(edges.searchsorted(start, "right")) - 1
             last = int(edges.searchsorted(start + len(part)))
             cuts = np.minimum(np.maximum(edges[first : last + 1] - start, 0), len(part))
-            self._add(self.sketch.place(part), first_unit + first, cuts)
+            self.add_part(part, self.sketch.place(part), first_unit + first, cuts)
 
-    def _add(self, placed: Placed, first_unit: int, edges: np.ndarray) -> None:
+    def add_part(self, part: np.ndarray, placed: Placed, first_unit: int, edges: np.ndarray) -> None:
+        """Add a few rows that are placed already. A subclass may take more from them."""
         columns, pairs = self.sketch.columns, self.sketch.pairs
         add_counts(placed.places, edges, self.sketch.offsets, self.counts[first_unit:])
         add_products(pairs.coordinates(placed.places, placed.scores), edges, pairs.pairs, self.products[first_unit:])
@@ -127,8 +128,16 @@ class Tally:
         return np.hstack([self.counts, self.products, self.outer])
 
 
-def fit_sketch(pilots: Sequence[Pilot], rng: np.random.Generator) -> Sketch:
-    """Fix every view from the pilots of one or more samples, without regard to which a row is from."""
+def step_rows(columns: int) -> int:
+    """Rows to place at a time."""
+    return max(256, _STEP_CELLS // columns // 256 * 256)
+
+
+def fit_sketch(pilots: Sequence[Pilot], rng: np.random.Generator, *, brief: bool = False) -> Sketch:
+    """Fix every view from the pilots of one or more samples, without regard to which a row is from.
+
+    A `brief` sketch has no residuals, and nothing of whole rows.
+    """
     source_columns = pilots[0].source.columns
     spans = column_spans(source_columns)
     owners = np.repeat(np.arange(len(spans)), [stop - start for _, start, stop in spans])
@@ -149,12 +158,12 @@ def fit_sketch(pilots: Sequence[Pilot], rng: np.random.Generator) -> Sketch:
     places = columns.places(fair, values)
     scores = columns.coordinates(places)
     related = _most_related(scores) if len(spans) > 1 else np.zeros(1, np.intp)
-    residuals, more = fit_residuals(columns, places, scores, related)
+    residuals, more = fit_residuals(columns, places, scores, related[:1] if brief else related)
     channels += more
     pairs, pair_priors = fit_pairs(columns, places, scores, related)
     rows, cells = None, []
     wanted = [(points, MOST_CELLS, int(owners[each.start])) for points, each in zip(spaces, vectors, strict=True)]
-    if len(spans) > 1:
+    if len(spans) > 1 and not brief:
         rows, more = fit_rows(scores, len(columns.numbers), rng)
         channels += more
         wanted.insert(0, (rows(scores)[1], max(16, 2 * len(scores)), -1))  # costs about what the columns view does

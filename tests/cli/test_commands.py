@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -132,7 +134,20 @@ def test_names_cannot_control_the_terminal(run):
 
 def test_the_demo_finds_one_difference_and_one_likeness(run):
     status, out, _ = run("demo")
-    assert status == 0 and out.index("The samples differ") < out.index("No difference was found")
+    assert status == 0
+    assert out.index("The data changed: distance, air_time, dep_delay") < out.index("No change was found")
+    assert out.index("No change was found") < out.index("The samples differ")
+
+
+@pytest.mark.parametrize("command", ["", "compare", "test", "plan", "monitor", "ingest", "demo"])
+def test_help_shows_no_python_types(run, command):
+    status, out, _ = run(f"{command} --help")
+    assert status == 0 and "--help" in out
+    assert not re.search(r"<(bool|str|int|float|path)|\[\[", out)
+
+
+def test_the_version_is_that_of_the_package(run):
+    assert run("--version")[:2] == (0, f"streamtu {version('streamtu')}\n")
 
 
 def test_help_imports_nothing_heavy():

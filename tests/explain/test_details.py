@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import streamtu as tu
-from streamtu.numerics.histograms import BINS, count_bins
 from streamtu.sources.arrays import FileSource
 
 
@@ -18,23 +17,6 @@ def details(x, y, **options):
 
 def spread(values):
     return np.subtract(*np.nanquantile(values, [0.75, 0.25]))
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_loop_counts_as_searchsorted_does(dtype):
-    rng = np.random.default_rng(0)
-    values, cuts = rng.normal(size=(700, 3)).round(1).astype(dtype), np.sort(rng.normal(size=(3, BINS - 1)).round(1))
-    cuts = cuts.astype(dtype)
-    values[:3], cuts[0, -1], cuts[1, 9:], cuts[2, 1:] = [[np.nan], [np.inf], [-np.inf]], np.nan, np.nan, np.nan
-    values.flags.writeable = False
-    groups, scores = rng.integers(16, size=(3, BINS), dtype=np.uint8), rng.random((3, BINS), np.float32)
-    totals, by_run, out = np.zeros((3, BINS), np.int64), np.zeros((3, 3, 16), np.uint32), np.ones((3, 700), np.float32)
-    count_bins(values, np.array([0, 5, 5, 700]), cuts, groups, scores, totals, by_run, out)
-    for column, cells in enumerate(values.T):
-        bins = np.where(np.isnan(cells), BINS - 1, cuts[column].searchsorted(cells, "right"))
-        assert totals[column].tolist() == np.bincount(bins, minlength=BINS).tolist()
-        assert by_run[2, column].tolist() == np.bincount(groups[column, bins[5:]], minlength=16).tolist()
-        assert out[column].tolist() == scores[column, bins].tolist()
 
 
 def test_figures_of_a_small_sample_are_exact():
@@ -62,8 +44,8 @@ def test_figures_of_a_large_sample_are_close_and_said_to_be_approximate():
             assert found[column].median[side] == pytest.approx(np.median(cells), rel=0, abs=close)
             assert found[column].spread[side] == pytest.approx(spread(cells), rel=0, abs=close)
     assert found[0].approximate
-    assert found[0].summary.startswith("median about 1,000,000,000")
-    assert found[3].summary == f"share above 0: {100 * x[:, 3].mean():.3g}% → {100 * y[:, 3].mean():.3g}%"
+    assert found[0].summary.startswith("about 1 higher (median 1,000,000,001")
+    assert found[3].summary == "1 in 3% of rows, was 1%"
 
 
 @pytest.mark.parametrize("others", [2, 100])
@@ -77,7 +59,7 @@ def test_categories_that_came_and_went_are_listed(others):
     change = details(x, y)["kind"]
     assert (change.kind, change.came, change.went, change.median) == ("category", ("new",), ("old",), None)
     assert change.missing == (0, 0.1)
-    assert change.summary.startswith('new: "new"; gone: "old"')
+    assert all(part in change.summary for part in ('"new" is new', '"old" is gone', "10% missing, was 0%"))
 
 
 @pytest.mark.parametrize("rows", [200, 600_000])
@@ -94,7 +76,7 @@ def test_odd_columns_are_described_in_strict_json_and_drawn(rows, tmp_path):
     }
     assert set(found) == {0, 1, 2, 4, 5, 6}
     assert found[0]["median"] == [1, 2]
-    assert (found[1]["summary"], found[1]["median"][1]) == ("missing 0% → 100%", None)
+    assert (found[1]["summary"], found[1]["median"][1]) == ("100% missing, was 0%", None)
     result.write_report(tmp_path / "report.html")
 
 
@@ -111,7 +93,7 @@ def test_explaining_reads_each_row_once_more_and_leaves_the_test_alone(tmp_path,
     plain = tu.u_test(paths, tu.MMD())
     once = sum(read)
     results = [tu.u_test(paths, tu.MMD(), explain=True, engine=tu.Engine(workers=workers)) for workers in (1, 3)]
-    assert sum(read) - once == 2 * (once + 1_200_000)
+    assert sum(read) - once == 2 * (once + 1_200_000 + 2 * 8192)  # with its own pilot
     assert results[0].to_dict() == results[1].to_dict() == pickle.loads(pickle.dumps(results[0])).to_dict()
     assert (results[0].pvalue, len(results[0].changed_columns)) == (plain.pvalue, 8)
 

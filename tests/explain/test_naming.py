@@ -7,7 +7,6 @@ from scipy.stats import binom
 import streamtu as tu
 from pipelines.studies import simulate
 from pipelines.studies.explanation import names, shifted
-from streamtu.analyses.explain.columns import holm
 
 
 def explain(*data, statistic=None, **options):
@@ -151,9 +150,3 @@ def test_without_explain_or_for_another_statistic_nothing_is_named():
     x = np.random.default_rng(10).normal(size=(300, 2))
     for result in (tu.u_test((x, x + 1), tu.MMD()), explain(x, x + 1, statistic=tu.HSIC())):
         assert (result.verdict, result.changed_columns, result.explanation) == ("rejected", [], "")
-
-
-def test_holm_steps_down_until_the_first_failure():
-    pvalues = [0.03, 0.011, 0.001, 0.04, 0.016]
-    found = holm(np.full(5, 9.0), pvalues.__getitem__, 0.05)
-    assert found == pytest.approx({2: 5 * 0.001, 1: 4 * 0.011, 4: 3 * 0.016})

@@ -141,12 +141,12 @@ def test_a_missing_extra_is_named_and_a_notebook_does_not_need_it(table, monkeyp
 def test_names_appear_as_typed_in_the_terminal(table, capsys):
     assert main(["test", "mmd", table, "--x-rows", ":300", "--y-rows", "300:"]) == 0
     shown = capsys.readouterr().out
-    assert all(re.search(f"^ +{re.escape(name)} +median", shown, re.MULTILINE) for name in NAMES)
+    assert all(re.search(f"^ +{re.escape(name)} +about", shown, re.MULTILINE) for name in NAMES)
 
 
 def test_a_name_cannot_break_a_line_or_recolour_the_text():
     text = repr(tu.u_test(tuple({"a\nb\x1b[31m": each[:, 0]} for each in (X, Y + 1)), tu.MMD(), explain=True))
-    assert r"a\nb\x1b[31m  median" in text
+    assert r"a\nb\x1b[31m  about" in text
     assert "\x1b" not in text
 
 

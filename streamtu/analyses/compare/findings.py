@@ -98,7 +98,7 @@ class Findings:
         first = int(indices[0])
         columns = tuple(column for column in own.columns[0].tolist() if column >= 0)
         effect = 1.0 if self.design_effects is None else float(self.design_effects[first].max())
-        totals, rows, sample = self._where(first)
+        totals, rows, sample = self.where(first)
         if own.view[0] == "pairs":
             kind, (share, facts) = "correlation", self._pair(own)
             variance = 0.25
@@ -125,14 +125,15 @@ class Findings:
         error = math.sqrt(effect * variance * sum(1 / whole.counts[0] for whole in self.wholes))
         return Lead(finding, first, columns, abs(score), error)
 
-    def _where(self, contrast: int) -> tuple[np.ndarray, tuple[int, int] | None, str | None]:
+    def where(self, contrast: int) -> tuple[np.ndarray, tuple[int, int] | None, str | None]:
         """The totals to describe, and the stretch and the sample that they are of, if the change lies in one."""
         if self.stretches is None or not self.stretches[contrast].any():
             return self.totals, None, None
         sample, start, stop = self.stretches[contrast].tolist()
         summary = (self.x, self.y)[sample]
         totals = self.totals.copy()
-        totals[sample] = summary.sums[start:stop].sum(0)
+        trim = int(stop - start > 2)  # the unit at each end lies partly outside
+        totals[sample] = summary.sums[start + trim : stop - trim].sum(0)
         return totals, (int(summary.counts[:start].sum()), int(summary.counts[:stop].sum())), "XY"[sample]
 
     def _marks(self, own: Contrasts, histograms: Histograms) -> np.ndarray:
@@ -158,7 +159,7 @@ class Findings:
             return number_account(Numbers.of(sketch, channel, totals), share, kind, marks[0], values)
         if view == "columns" and channel >= len(sketch.columns.cuts):
             moved = marks[np.isin(own.kind, ("label", "bin"))].any(0) | (histograms.clear_moves(effect) != 0)
-            return "labels", label_facts(histograms, self.texts(channel), moved)
+            return "labels", label_facts(histograms, self.texts(channel), moved, share)
 
         facts: dict[str, Any] = {"aspect": kind, "rose": score > 0}
         if kind == "cell":

@@ -26,7 +26,7 @@ def label_texts(codes: np.ndarray, labels: Mapping[float, str]) -> list[str | No
     return [*map(labels.get, codes.tolist()), *shared]
 
 
-def label_facts(histograms: Histograms, texts: list[str | None], moved: np.ndarray) -> dict[str, Any]:
+def label_facts(histograms: Histograms, texts: list[str | None], moved: np.ndarray, share: float) -> dict[str, Any]:
     """The labels that `moved`, the largest move first, each as [text, X's share, Y's share]."""
     shares, moves = histograms.shares, histograms.moves
     named = np.array([text is not None for text in texts])
@@ -37,6 +37,7 @@ def label_facts(histograms: Histograms, texts: list[str | None], moved: np.ndarr
     news = absent | (moved & (np.abs(own_moves) > np.abs(moves) / 2))
     order = [place for place in np.argsort(-np.abs(moves), kind="stable").tolist() if news[place] and named[place]]
     facts: dict[str, Any] = {"labels": [[texts[place], *shares[:, place].tolist()] for place in order[:MOST_LISTED]]}
+    facts["many"] = bool(np.abs(moves[moved]).sum() < share / 2)  # these are only a small part of the change
     if (news & ~named).any():
         facts["unnamed"] = histograms.within(news & ~named & (moves * moves[news & ~named].sum() >= 0))
     return facts

@@ -25,7 +25,7 @@ def number_account(
 
     medians = {"median": [x.median, y.median]}
     cut_off = _cut_off(numbers, share)
-    spike = int(np.argmax(np.abs(moves) * values))
+    spike = int(np.argmax(np.abs(moves) * values * np.where(moves > 0, 1, MOST)))  # a gain says more than a loss
     has_spike = values[spike] and abs(moves[spike]) >= MOST * share
     if has_spike and not (cut_off and moves[spike] > 0 and cut_off[1]["limit"] in numbers.spans[1, spike]):
         value = _value_in(numbers, spike)
@@ -37,7 +37,8 @@ def number_account(
 
     distance = _distance(x, y)
     is_shift = x.median != y.median and _distance(x, y, shift=y.median - x.median) < (1 - MOST) * distance
-    if is_shift and distance >= MOST * share:
+    lie_apart = y.quantiles([0.25])[0] > x.spans.max() or y.quantiles([0.75])[0] < x.spans.min()
+    if lie_apart or (is_shift and distance >= MOST * share):
         return "shift", medians
     if cut_off:
         return cut_off
@@ -62,7 +63,7 @@ def _cut_off(numbers: Numbers, share: float) -> Account | None:
     ends = (("cap", slice(held[-1] + 1, None), numbers.spans[1, held[-1], 1]),)
     for kind, beyond, limit in (*ends, ("floor", slice(0, held[0]), numbers.spans[1, held[0], 0])):
         lost = histograms.within(beyond)[0]
-        if lost >= MOST * share:
+        if MOST * share <= lost < MOST:
             return kind, {"limit": float(limit), "shares": [lost, 0.0]}
     return None
 

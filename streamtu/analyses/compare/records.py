@@ -1,9 +1,13 @@
 """What `compare` returns: plain frozen records."""
 
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from streamtu.core.records import Record
+import numpy as np
+
+from streamtu.analyses.exhibits import Picture
+from streamtu.analyses.results import Input, Remark, Result
+from streamtu.core.records import Record, Reportable
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,3 +43,84 @@ class Finding(Record):
     def summary(self) -> str:
         """The finding in a line, in the data's own terms."""
         return self._presenter.text(self)
+
+    @property
+    def phrase(self) -> str:
+        """The summary without the names of the columns."""
+        return self._presenter.phrase(self)
+
+
+class Stretch(NamedTuple):
+    """A finding's strongest contrast along the rows of the sample that has its stretch."""
+
+    edges: np.ndarray
+    means: np.ndarray
+    other_mean: float  # in the other sample
+    is_share: bool
+
+
+class Illustrations(NamedTuple):
+    """What a comparison keeps for its report. There is a picture and a stretch for each of the first findings."""
+
+    pictures: tuple[Picture, ...]
+    stretches: tuple[Stretch | None, ...]
+    script: str  # Python that repeats the run
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Reportable):
+    """The outcome of `compare`.
+
+    Attributes
+    ----------
+    verdict
+        "changed" exactly when `pvalue` is at most `alpha`, and otherwise "no change found" or "inconclusive".
+    findings
+        Largest first. There are none unless it changed, and at least one if it did.
+    changed_columns
+        The columns of those findings, in that order.
+    examples, example_values
+        Up to 20 rows of Y that are least like X, the clearest first, and for each a mapping of some of its values.
+    unsteady
+        Differences that would be findings if the rows were independent, but that too few independent rows bear on.
+    views
+        Each view's p-value, corrected for its share of alpha.
+    two_stage
+        Ho and Shieh's test of the joint view by itself, from the same pass.
+    """
+
+    verdict: str
+    pvalue: float
+    findings: tuple[Finding, ...]
+    changed_columns: list[str | int]
+    examples: list[int]
+    example_values: list[dict[str | int, Any]]
+    unsteady: tuple[Finding, ...]
+    views: dict[str, float]
+    two_stage: Result
+    inputs: tuple[Input, ...]
+    # What was asked.
+    alpha: float
+    tolerance: float
+    shuffle: bool
+    group: str | int | None
+    seed: int
+    _remarks: tuple[Remark, ...]
+    _tolerated: tuple[Finding, ...]  # real, but not shown to exceed the tolerance
+    _illustrations: Illustrations
+    _worded: ClassVar = ("summary", "reason", "notes")
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a sentence."""
+        return self._presenter.summary(self)
+
+    @property
+    def reason(self) -> str:
+        """Why it is inconclusive, and the way out."""
+        return self._presenter.reason(self)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Anything else to know, such as the columns that were not compared."""
+        return self._presenter.notes(self)

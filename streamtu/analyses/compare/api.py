@@ -1,0 +1,216 @@
+"""`compare`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from streamtu.analyses.call import described, script, script_of
+from streamtu.analyses.compare import examples, pictures
+from streamtu.analyses.compare.findings import Lead, is_echo
+from streamtu.analyses.compare.records import Comparison, Finding, Illustrations
+from streamtu.analyses.compare.survey import Survey, joint_statistic, survey, survey_job
+from streamtu.analyses.compare.weighing import Weighed, weigh
+from streamtu.analyses.exhibits import MOST_PICTURES
+from streamtu.analyses.judging import Settings, judge, question_of
+from streamtu.analyses.results import Remark, Result
+from streamtu.core.errors import check_between
+from streamtu.engine.graph import single_threaded_blas
+from streamtu.engine.options import Engine
+from streamtu.inference.laws import SMALLEST_P
+from streamtu.inference.repeats import copied_shares, repeats_pvalue
+from streamtu.sketch.repeats import chance_of_a_copy
+from streamtu.sources.base import Source
+from streamtu.sources.matching import NOT_SHARED
+from streamtu.sources.opening import open_samples
+from streamtu.sources.sample import column_names
+
+JOINT_SHARE, REPEATS_SHARE = 0.12, 0.01  # of alpha. The other views have the rest
+NOTABLE_COPIES = 1.1  # from this many copies of a typical row, the joint view's law would be too light
+_RARE_BY_CHANCE = 0.01  # copies are looked for where chance would repeat at most this share of the rows
+_ENGINE = Engine()
+
+
+def compare(
+    x: Any,
+    y: Any,
+    *,
+    columns: Sequence[str | int] | None = None,
+    exclude: Sequence[str | int] | None = None,
+    group: str | int | None = None,
+    alpha: float = 0.05,
+    tolerance: float = 0.0,
+    shuffle: bool = False,
+    rng: Any = 0,
+    engine: Engine = _ENGINE,
+) -> Comparison:
+    """Find whether Y differs from X, how, and in which rows. The null: both come from one distribution.
+
+    Several views of the rows share one alpha: each column, its residual given the others, pairs of columns, whole
+    rows, cells of like rows, and a kernel on the joint distribution. The test reads the rows once, in bounded memory,
+    and allows for rows that resemble their neighbours. The same call gives the same answer on any engine.
+
+    Parameters
+    ----------
+    x, y
+        Each a path or URL, an array, a table or a `Sample`. They may differ in length.
+    columns, exclude
+        The names or positions of the columns to compare, or to leave out. A vector is one column.
+    group
+        A column that says whose row it is, where each user or device has many rows. It is not itself compared.
+    alpha
+        The chance of any finding when nothing has changed is at most this.
+    tolerance
+        Report only findings that are shown to concern more than this share of the rows.
+    shuffle
+        The order of the rows means nothing, as in a sorted table.
+    rng
+        A seed, a NumPy Generator, or None for a fresh seed. The result records the seed.
+    engine
+        Where the job runs.
+
+    Returns
+    -------
+    Comparison
+        Its `verdict`, its `findings` with the largest first, and `examples` of the rows that changed.
+
+    References
+    ----------
+    Benjamini, Y. and Hochberg, Y. (1997). Multiple hypotheses testing with weights. Scandinavian Journal of
+    Statistics 24, 407-418.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 5000, 8))
+    >>> y[::100, 3] = -999
+    >>> result = tu.compare(x, y)
+    >>> result.verdict, result.findings[0].summary
+    ('changed', 'column 3: -999 in 1% of rows, was 0%')
+    """
+    settings = Settings(alpha=alpha, shuffle=bool(shuffle), group=group)
+    if tolerance != 0:
+        check_between("tolerance, a share of the rows, if not 0,", tolerance, 0, 1)
+    opened = open_samples((x, y), columns=columns, exclude=exclude, matched=True, common=True, group=group)
+    with opened as sources, single_threaded_blas():
+        request = settings.method.request(question_of(joint_statistic(sources), sources, settings))
+        job = survey_job(sources, request, shuffle=settings.shuffle, rng=rng)
+        surveyed = survey(job, engine)
+        assert surveyed.joint is not None
+        options = {
+            "columns": column_names("columns", columns),
+            "exclude": column_names("exclude", exclude),
+            "group": group,
+            "alpha": alpha,
+            "shuffle": settings.shuffle,
+            "rng": job.seed,
+        }
+        joint_call = script((x, y), described(job.statistic), described(settings.method), **options)
+        two_stage = judge(job, surveyed.joint, settings, joint_call)
+        call = script_of("compare", (x, y), tolerance=tolerance, **options)
+        return _concluded(surveyed, two_stage, settings, float(tolerance), call)
+
+
+def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, tolerance: float, call: str) -> Comparison:
+    sources, alpha = surveyed.job.sources, settings.alpha
+    weighed = weigh(surveyed, settings, 1 - JOINT_SHARE - REPEATS_SHARE)
+    findings, view_of = weighed.findings, surveyed.sketch.contrasts.view
+    views = {view: float(weighed.evidence.adjusted[view_of == view].min()) for view in dict.fromkeys(view_of.tolist())}
+
+    leads = findings.leads(alpha)
+    for lead in (_repeats(surveyed), _joint(two_stage, weighed)):
+        if lead is not None:
+            views[lead.finding.kind] = lead.finding.pvalue
+            if lead.finding.pvalue <= alpha and not (
+                lead.finding.kind == "joint" and is_echo(lead.finding.share, leads)
+            ):
+                leads.append(lead)
+    leads = sorted(_absent(sources) + leads, key=lambda lead: -lead.finding.share)
+    pvalue = min([*views.values(), *(lead.finding.pvalue for lead in leads)])
+    unsteady = [lead.finding for lead in weighed.unsteady(alpha, leads) if lead.finding.share > tolerance]
+
+    tolerated = []
+    if tolerance and leads:
+        leads = [_beyond(lead, tolerance, len(leads)) for lead in leads]
+        pvalue = min(lead.finding.pvalue for lead in leads)
+        tolerated = [lead.finding for lead in leads if lead.finding.pvalue > alpha]
+        leads = [lead for lead in leads if lead.finding.pvalue <= alpha]
+    leads[:MOST_PICTURES] = [examples.with_exact_rows(findings, lead, sources) for lead in leads[:MOST_PICTURES]]
+    rows = examples.example_rows(findings, leads, sources[1], in_order=settings.ordered)
+
+    remarks = [remark for remark in two_stage._doubts if remark.kind == "few groups"]
+    if "long-run" not in two_stage.pvalues:  # in ordered rows, any slow column looks like a key, and is allowed for
+        remarks += [remark for remark in two_stage._remarks if remark.kind == "key"]
+    for name, copies in zip("XY", weighed.copies, strict=True):
+        if copies >= NOTABLE_COPIES:
+            remarks.append(Remark("copies", sample=name, count=round(100 * copies)))
+    is_doubtful = unsteady or any(remark.kind == "few groups" for remark in remarks)
+    return Comparison(
+        verdict="changed" if pvalue <= alpha else "inconclusive" if is_doubtful else "no change found",
+        pvalue=pvalue,
+        findings=tuple(lead.finding for lead in leads),
+        changed_columns=list(dict.fromkeys(name for lead in leads for name in lead.finding.columns)),
+        examples=rows,
+        example_values=examples.example_values(findings, leads, sources[1], rows),
+        unsteady=tuple(unsteady),
+        views=views,
+        two_stage=two_stage,
+        inputs=surveyed.job.inputs,
+        alpha=float(alpha),
+        tolerance=tolerance,
+        shuffle=settings.shuffle,
+        group=settings.group,
+        seed=surveyed.job.seed,
+        _remarks=tuple(remarks),
+        _tolerated=tuple(tolerated),
+        _illustrations=Illustrations(
+            pictures=tuple(pictures.picture_of(findings, lead, surveyed.pilots) for lead in leads[:MOST_PICTURES]),
+            stretches=tuple(pictures.stretch_of(findings, lead) for lead in leads[:MOST_PICTURES]),
+            script=call,
+        ),
+    )
+
+
+def _own_lead(finding: Finding, share_error: float = 0.0) -> Lead:
+    """For a finding that no contrast of the sketch gave."""
+    return Lead(finding, contrast=-1, columns=(), score=0.0, share_error=share_error)
+
+
+def _absent(sources: Sequence[Source]) -> list[Lead]:
+    return [
+        _own_lead(Finding("absent", (name,), SMALLEST_P, 1.0, {"only": side}))
+        for side, source in zip("XY", sources, strict=True)
+        for name, why in source.left_out
+        if why == NOT_SHARED
+    ]
+
+
+def _joint(two_stage: Result, weighed: Weighed) -> Lead | None:
+    """The joint view is judged by the law of θ̂ itself, which is sharper than that of the two-stage statistic."""
+    if max(weighed.copies) >= NOTABLE_COPIES:
+        return None
+    pvalue = max(pvalue for law, pvalue in two_stage.pvalues.items() if law != "hermite")
+    # For a kernel from 0 to 1, the total variation is at least √(θ / 2).
+    low, share = (math.sqrt(max(theta, 0) / 2) for theta in (two_stage.interval[0], two_stage.estimate))
+    return _own_lead(Finding("joint", (), min(1.0, pvalue / JOINT_SHARE), share), max(share - low, 0) / 2)
+
+
+def _repeats(surveyed: Survey) -> Lead | None:
+    rows, shares = surveyed.job.scheme.runs.rows, copied_shares(surveyed.hashes)
+    pvalue = min(1.0, max(repeats_pvalue(surveyed.hashes, rows), SMALLEST_P) / REPEATS_SHARE)
+    more = int(np.argmax(shares))
+    # Rounding, or a column that has become constant, also makes rows equal. That is for the other views to judge.
+    if pvalue < 1 and rows[more] * chance_of_a_copy(surveyed.pilots[more].values) > _RARE_BY_CHANCE:
+        return None
+    finding = Finding("repeats", (), pvalue, abs(shares[1] - shares[0]), {"shares": shares})
+    return _own_lead(finding, math.sqrt(max(shares) / max(1, len(surveyed.hashes[more]))))
+
+
+def _beyond(lead: Lead, tolerance: float, tested: int) -> Lead:
+    """A finding must also pass the test that its share exceeds the tolerance, corrected for the number so tested."""
+    excess = lead.finding.share - tolerance
+    pvalue = tested * float(ndtr(-excess / lead.share_error)) if lead.share_error else float(excess <= 0)
+    return lead._replace(finding=replace(lead.finding, pvalue=min(1.0, max(lead.finding.pvalue, pvalue))))

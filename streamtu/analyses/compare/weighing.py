@@ -1,0 +1,95 @@
+"""From a survey's sums to its evidence and its findings. `compare` and `u_test`'s explanation share this."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamtu.analyses.compare.findings import Findings, Lead
+from streamtu.analyses.compare.survey import Survey
+from streamtu.analyses.judging import Settings
+from streamtu.core.contrasts import GAP_BINS
+from streamtu.inference.contrasts import Evidence, UnitKind, contrast_evidence
+from streamtu.inference.repeats import typical_copies
+from streamtu.sketch.columns import BUCKETS
+from streamtu.sketch.repeats import hash_limit
+from streamtu.sources.arrays import Shuffled
+
+# With fewer independent rows than this in a sample, even a shift of one standard deviation would often be missed.
+# This chooses between "no change found" and "inconclusive", and moves no p-value.
+FEWEST_EFFECTIVE_ROWS = 8
+_LOOKED_ROWS = 2**16  # for the texts of labels that the pilot lacked
+
+
+@dataclass(frozen=True, eq=False)
+class Weighed:
+    evidence: Evidence
+    copies: tuple[float, float]
+    findings: Findings
+
+    def unsteady(self, alpha: float, leads: list[Lead]) -> list[Lead]:
+        """The columns besides those of `leads` that differ, but by no more than so few effective rows could."""
+        findings, evidence = self.findings, self.evidence
+        contrasts = findings.sketch.contrasts
+        rows = np.array([findings.x.counts.sum(), findings.y.counts.sum()])
+        too_few = ((evidence.design_effects > 1) & (rows < FEWEST_EFFECTIVE_ROWS * evidence.design_effects)).any(1)
+        doubted = too_few & (contrasts.view == "columns") & (evidence.if_independent <= alpha)
+        doubted &= ~np.isin(contrasts.columns[:, 0], [column for lead in leads for column in lead.columns])
+        if not doubted.any():
+            return []
+        # Each is described by all that its column shows, and keeps the p-value that it failed to be a finding with.
+        shown = np.isin(contrasts.topics, contrasts.topics[doubted]) & (evidence.if_independent <= alpha)
+        pvalues = np.where(shown, evidence.adjusted, np.inf)
+        return Findings(findings.sketch, findings.x, findings.y, pvalues, findings.labels).leads(1)
+
+
+def weigh(survey: Survey, settings: Settings, share: float = 1.0) -> Weighed:
+    """The views get this `share` of alpha."""
+    sketch, rows = survey.sketch, survey.job.scheme.runs.rows
+    x, y = survey.summaries
+    units: UnitKind = "runs" if settings.ordered else "dealt" if settings.group is None else "groups"
+    copies = (1.0, 1.0)
+    if len(sketch.columns.cuts):  # a label that repeats in one sample and is absent from the other is a difference
+        copies = typical_copies(survey.hashes, rows, [*map(hash_limit, rows)])
+    evidence = contrast_evidence(sketch.contrasts, x, y, units=units, copies=copies, share=share)
+    findings = Findings(sketch, x, y, evidence.adjusted, _Labels(survey), evidence.design_effects, evidence.stretches)
+    return Weighed(evidence, copies, findings)
+
+
+class _Labels(Mapping[int, dict[float, str]]):
+    """Each category's texts, by its position. They are read when they are first needed, from a bounded part."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.positions: list[int] = survey.sketch.columns.categories.tolist()
+        self.known: dict[int, dict[float, str]] = {}
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.positions)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, position: int) -> dict[float, str]:
+        if position not in self.known:
+            self.known[position] = self._read(self.positions.index(position))
+        return self.known[position]
+
+    def _read(self, category: int) -> dict[float, str]:
+        survey, position = self.survey, self.positions[category]
+        sketch, texts = survey.sketch, dict[float, str]()
+        last_bucket = sketch.offsets[len(sketch.columns.cuts) + category + 1] - GAP_BINS
+        for source, pilot, summary in zip(survey.job.sources, survey.pilots, survey.summaries, strict=True):
+            start = 0
+            if source.rows > _LOOKED_ROWS and survey.job.scheme.runs.deal == (None, None):
+                unit = summary.sums[:, last_bucket - BUCKETS : last_bucket].sum(1).argmax()
+                start = int(summary.counts[:unit].sum())
+            texts |= source.labels(position, start, min(start + _LOOKED_ROWS, source.rows))
+            cells = pilot.values[:, position]
+            for code in sketch.columns.codes[category].tolist():
+                if code not in texts and (cells == code).any():
+                    row = int(pilot.positions[np.argmax(cells == code)])
+                    if isinstance(pilot.source, Shuffled):
+                        row = pilot.source.stored_row(row)
+                    texts |= source.labels(position, row, min(row + len(cells) // 16 + 1, source.rows))
+        return texts
