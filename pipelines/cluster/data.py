@@ -4,7 +4,10 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import zarr
+from pyarrow import csv
 
 DISTINCT_CHUNKS = 13
 
@@ -22,3 +25,19 @@ def repeated_store(path: Path, rows: int, columns: int, seed: int, chunk_bytes: 
         (path / "c" / str(index)).mkdir()
         os.link(path / "c" / str(rng.integers(DISTINCT_CHUNKS)) / "0", path / "c" / str(index) / "0")
     return str(path)
+
+
+def long_text(path, rows=20_000, characters=20_000):
+    """A Parquet file with a column of numbers, and one of long texts that never repeat."""
+    rng = np.random.default_rng(0)
+    texts = [rng.bytes(characters // 2).hex() for _ in range(rows)]
+    pq.write_table(pa.table({"v": rng.normal(size=rows), "text": texts}), path)
+    return path
+
+
+def wide_table(path, columns, seed, rows=1000):
+    """Noise to six decimals, as CSV or Parquet."""
+    values = np.random.default_rng(seed).normal(size=(columns, rows)).round(6)
+    table = pa.table({f"c{position}": cells for position, cells in enumerate(values)})
+    (csv.write_csv if path.suffix == ".csv" else pq.write_table)(table, path)
+    return path

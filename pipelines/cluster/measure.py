@@ -1,12 +1,14 @@
 """Measures the tables of docs/scale.md, and writes them there. Linux only.
 
 python -m pipelines.cluster.measure memory    peaks against the plan, up to 32 GB as read
+python -m pipelines.cluster.measure tables    peaks and CPU time for wide tables and long text
 python -m pipelines.cluster.measure speed     workers against threads; needs a quiet machine
 python -m pipelines.cluster.measure faults    how long each fault takes to end a job
 """
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -23,7 +25,7 @@ from distributed import Client, get_task_stream
 
 import streamtu as tu
 from pipelines.cluster import servers
-from pipelines.cluster.data import repeated_store
+from pipelines.cluster.data import long_text, repeated_store, wide_table
 from pipelines.tables import publish
 from streamtu.core.text import in_bytes
 
@@ -54,6 +56,29 @@ def memory(folder):
             yield f"{count:,}", f"{columns:,}", f"{plan['tasks']:,}", *sizes
 
     publish("scale-memory", ["Rows in each", "Columns", "Tasks", "As read", "Plan", "Measured peak"], rows())
+
+
+def tables(folder):
+    def measured(*job):
+        plan, _ = command("plan", "mmd", *job)
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        _, peak = command("test", "mmd", *job)
+        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        return in_bytes(plan["peak_memory_bytes"]), in_bytes(peak), seconds
+
+    def rows():
+        text = long_text(folder / "text.parquet")
+        sizes = measured(text, text, "--columns", "v,text", "--memory", "600MB")[:2]
+        yield "Parquet, 20,000 texts of 20 kB, `--memory 600MB`", *sizes, ""
+        for form, suffix in (("Parquet", "parquet"), ("CSV", "csv")):
+            times = []
+            for columns in (2000, 20_000):
+                pair = [wide_table(folder / f"{seed}.{suffix}", columns, seed) for seed in (0, 1)]
+                *sizes, seconds = measured(*pair, "--workers", "2")
+                times.append(seconds)
+                yield f"{form}, 1,000 rows of {columns:,} columns", *sizes, f"{seconds / times[0]:.1f}"
+
+    publish("scale-tables", ["Each sample", "Plan", "Measured peak", "CPU time, against 2,000 columns"], rows())
 
 
 def speed(folder):
@@ -149,7 +174,7 @@ def faults(folder):
 
 
 if __name__ == "__main__":
-    parts = {"memory": memory, "speed": speed, "faults": faults}
+    parts = {"memory": memory, "tables": tables, "speed": speed, "faults": faults}
     if len(sys.argv) != 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:

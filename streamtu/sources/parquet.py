@@ -54,6 +54,7 @@ class RowGroups:
     sizes: tuple[int, ...]  # in rows
     group_bytes: int  # the most in a group, before compression
     row_bytes: float  # the most for each row of a group
+    dictionary_bytes: int  # the most in the dictionaries of a group's text
 
     @classmethod
     def of(cls, file: File, footer: Any, check: int, schema: pa.Schema, conditions: Sequence[Condition]) -> "RowGroups":
@@ -66,13 +67,16 @@ class RowGroups:
                 leaf, stored = leaves.index(found[0]), schema.field(found[0]).type
                 groups = {i: g for i, g in groups.items() if _may_hold(condition, g.column(leaf).statistics, stored)}
         groups = {index: group for index, group in groups.items() if group.num_rows}
+        large = [group for group in groups.values() if group.total_byte_size > 4 * PAGE_BYTES]
+        texts = [leaf for leaf in range(footer.num_columns) if large and _is_text(footer.schema.column(leaf))]
         return cls(
-            file,
-            check,
-            tuple(groups),
-            tuple(group.num_rows for group in groups.values()),
-            max((group.total_byte_size for group in groups.values()), default=0),
-            max((group.total_byte_size / group.num_rows for group in groups.values()), default=0),
+            file=file,
+            check=check,
+            groups=tuple(groups),
+            sizes=tuple(group.num_rows for group in groups.values()),
+            group_bytes=max((group.total_byte_size for group in groups.values()), default=0),
+            row_bytes=max((group.total_byte_size / group.num_rows for group in groups.values()), default=0),
+            dictionary_bytes=max((_kept_dictionary_bytes(group, texts) for group in large), default=0),
         )
 
 
@@ -179,6 +183,8 @@ class ParquetSource(Table):
         row_bytes = max((part.row_bytes for part in self.parts), default=0)
         # Of each column, a page as stored and as decoded, and a dictionary with its copy.
         pages = 4 * min(group_bytes, fields * PAGE_BYTES + int(PAGE_CELLS * row_bytes))
+        # Some writers put no limit on a dictionary. It is then decoded, built again as an array, and tidied.
+        pages += 8 * max((part.dictionary_bytes for part in self.parts), default=0)
         readers = 8000 * len(self.fields)  # the footer, and pyarrow's state for each column
         return super().buffer_bytes() + pages + readers + (group_bytes if self.location.remote else 0)
 
@@ -197,7 +203,7 @@ def _survey(footer: Any, groups: Sequence[int], names: set[str]) -> tuple[list[s
             chunks = [(group.column(leaf), group.num_rows) for group in row_groups]
             if nested:
                 row_bytes += max(max(8 * c.num_values, c.total_uncompressed_size) / rows for c, rows in chunks)
-            elif path in names and column.logical_type.type == "STRING" and all(_is_repeated(*c) for c in chunks):
+            elif path in names and _is_text(column) and all(_is_repeated(*c) for c in chunks):
                 repeated.append(path)
             else:
                 row_bytes += max(chunk.total_uncompressed_size / rows for chunk, rows in chunks)
@@ -206,4 +212,22 @@ def _survey(footer: Any, groups: Sequence[int], names: set[str]) -> tuple[list[s
 
 def _is_repeated(chunk: Any, rows: int) -> bool:
     """Whether its texts can be held once each. Spelt out in every row, they may be far larger than they are stored."""
-    return chunk.has_dictionary_page and chunk.total_uncompressed_size <= max(PAGE_BYTES, 4 * rows)
+    indices = chunk.total_uncompressed_size - _dictionary_bytes(chunk)
+    return chunk.has_dictionary_page and indices <= max(PAGE_BYTES, 4 * rows)
+
+
+def _kept_dictionary_bytes(group: Any, leaves: Sequence[int]) -> int:
+    chunks = map(group.column, leaves)
+    return sum(_dictionary_bytes(chunk) for chunk in chunks if _is_repeated(chunk, group.num_rows))
+
+
+def _is_text(leaf: Any) -> bool:
+    return leaf.logical_type.type == "STRING"
+
+
+def _dictionary_bytes(chunk: Any) -> int:
+    """Its size before compression, if it was compressed as well as the rest of its chunk."""
+    if not chunk.has_dictionary_page or not chunk.dictionary_page_offset:
+        return 0
+    share = (chunk.data_page_offset - chunk.dictionary_page_offset) / max(1, chunk.total_compressed_size)
+    return int(min(1, max(0, share)) * chunk.total_uncompressed_size)

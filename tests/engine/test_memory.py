@@ -6,7 +6,7 @@ import pytest
 import zarr
 
 import streamtu as tu
-from pipelines.cluster.data import repeated_store
+from pipelines.cluster.data import long_text, repeated_store
 from pipelines.cluster.measure import command
 from streamtu.engine import memory
 
@@ -71,3 +71,11 @@ def test_the_limit_of_work_is_far_out(tmp_path):
     assert tu.plan(empty_pair(tmp_path / "a", 10**8, 16, 32768), tu.MMD(features=None)).route == "exact"
     with pytest.raises(tu.InputError, match=r"years of one core's time, and the limit is 1: use features='auto'"):
         tu.u_test(empty_pair(tmp_path / "b", 10**10, 16, 32768), tu.MMD(features=None))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_long_text_keeps_to_the_budget(tmp_path):
+    file = long_text(tmp_path / "t.parquet", rows=10_000)
+    job = ("mmd", file, file, "--columns", "v,text", "--memory", "600MB")
+    (plan, _), (_, peak) = command("plan", *job), command("test", *job)
+    assert peak < plan["peak_memory_bytes"] <= 600e6

@@ -229,3 +229,16 @@ def test_a_failed_remote_read_is_never_fill(tmp_path, monkeypatch):
         with pytest.raises(InputError, match="connection lost"):
             source.read(0, 2)
     fsspec.filesystem("memory").rm(url, recursive=True)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_ten_times_the_columns_take_no_more_batches(tmp_path, monkeypatch, form):
+    """Each column of each batch costs some time, so this keeps the time linear in the columns."""
+    monkeypatch.setattr(base, "BATCH_BYTES", 1 << 14)
+    counts = []
+    for width in (40, 400):
+        frame = pd.DataFrame(RNG.normal(size=(1000, width))).add_prefix("c")
+        getattr(frame, f"to_{form}")(tmp_path / f"t.{form}", index=False)
+        with opened(tmp_path / f"t.{form}") as source:
+            counts.append(len(list(source.batches(0, source.rows))))
+    assert counts[1] <= counts[0]
