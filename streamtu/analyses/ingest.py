@@ -22,6 +22,7 @@ from streamtu.sources.base import MOST_LABELS, Column, Source
 from streamtu.sources.formats import is_zarr_folder
 from streamtu.sources.ingested import DESCRIPTION, Description, IngestedSource, StoredColumn
 from streamtu.sources.locations import Location
+from streamtu.sources.long_integers import origins_of
 from streamtu.sources.matching import Choice, find_columns, key_of, listed
 from streamtu.sources.opening import Names, open_choices
 from streamtu.sources.parts import Part
@@ -246,7 +247,9 @@ class Writer:
             choice.positions = [choice.positions[p] for p in find_columns(choice.columns(), names, source.name)]
         if len(choice.positions) != len(names):
             raise InputError(f"{source.name} has {len(choice.positions):,} columns and {self.name} has {len(names):,}")
-        return Part(source, positions=choice.positions)
+        part = Part(source, positions=choice.positions)
+        origins_of([part], compared=False)  # refuses integers that the store's floats would merge
+        return part
 
     def _add(self, source: Source) -> None:
         self.array.resize((self.rows + source.rows, len(source.columns)))

@@ -102,7 +102,7 @@ def _open_source(
     if form == "npy":
         return _open_npy(location, wanted)
     if form == "jsonl":
-        from streamtu.sources.streams import open_json_lines
+        from streamtu.sources.json_lines import open_json_lines
 
         return open_json_lines(location, sample.encoding, wanted, scratch)
     from streamtu.sources.csv_files import open_csv

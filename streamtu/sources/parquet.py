@@ -83,20 +83,20 @@ class RowGroups:
 def _may_hold(condition: Condition, statistics: Any, stored: pa.DataType) -> bool:
     if statistics is None or not statistics.has_min_max:
         return True
-    with suppress(pa.ArrowException, UnicodeError, OverflowError):
+    with suppress(pa.ArrowException, ValueError, OverflowError):  # what cannot be compared here is left to the rows
         if not is_text(stored):
             ordered = pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_temporal(stored)
             if not ordered or pa.types.is_duration(stored):
                 return True
-            extremes = pa.array([statistics.min, statistics.max])
-            return extremes.is_null(nan_is_null=True).true_count > 0 or condition.may_hold(extremes.cast(stored))
+            extremes = pa.array([statistics.min, statistics.max], stored)
+            return extremes.is_null(nan_is_null=True).true_count > 0 or condition.may_hold(extremes)
         low, high = statistics.min, statistics.max
         if low == high:
             return bool(condition.test(pa.array([low, None])).any())
         # ISO text sorts by day, unless it has offsets from UTC.
         if all(re.fullmatch(r"\d{4}-\d\d-\d\d([ T][\d:.]+Z?)?", text) for text in (low, high)):
-            with suppress(InputError):  # a value that is no time is compared as text
-                return condition.may_hold(pa.array([low[:10], f"{high[:10]} 23:59:59.999999999"]).cast("timestamp[ns]"))
+            days = pa.array([low[:10], f"{high[:10]} 23:59:59.999999999"])
+            return condition.may_hold(days.cast("timestamp[ns]"))
     return True
 
 

@@ -1,24 +1,25 @@
-"""Tables that arrive as Arrow batches, once and in order: queries, lazy frames and JSON Lines."""
+"""Tables that arrive as Arrow batches, once and in order: queries and lazy frames."""
 
+import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.json
 
 from streamtu.core.errors import InputError
-from streamtu.sources.base import BATCH_BYTES, Source, key_of
+from streamtu.core.scratch import scratch_folder
+from streamtu.sources.base import Source, key_of
 from streamtu.sources.fields import Schema
 from streamtu.sources.locations import Location
 from streamtu.sources.matching import positions_wanted
 from streamtu.sources.spool import SpooledTable
-from streamtu.sources.text_files import open_bytes, read_head, text_files, unchanged
 
 Batches = Iterable[tuple[str, pa.RecordBatch]]  # each with a name for where it came from
 
 
-def _spooled(batches: Batches, name: str, wanted: Collection[str] | None, scratch: ExitStack) -> SpooledTable:
+def spooled(batches: Batches, name: str, wanted: Collection[str] | None, scratch: ExitStack) -> SpooledTable:
     """If the first batch has every column in `wanted`, the others are not kept."""
     schema, positions = Schema(), dict[str, int]()
 
@@ -37,8 +38,6 @@ def _spooled(batches: Batches, name: str, wanted: Collection[str] | None, scratc
 
     table = SpooledTable(numbered(), name, scratch)
     table.fields = list(schema.fields.values())
-    if not table.rows:
-        raise InputError(f"{name} has no rows; a cursor or a reader gives its rows only once")
     return table
 
 
@@ -47,7 +46,9 @@ def open_batches(given: Any, name: str, wanted: Collection[str] | None, scratch:
     location = Location("stream://")
     location.name = name
     with location.reading():
-        table = _spooled(((name, batch) for batch in _batches_of(given)), name, wanted, scratch)
+        table = spooled(((name, batch) for batch in _batches_of(given)), name, wanted, scratch)
+    if not table.rows:
+        raise InputError(f"{name} has no rows; a cursor or a reader gives its rows only once")
     if hasattr(given, "to_delayed") and given.index.name is not None:
         table.left_out = ((str(given.index.name), "the table's index"),)
     return table
@@ -55,8 +56,7 @@ def open_batches(given: Any, name: str, wanted: Collection[str] | None, scratch:
 
 def _batches_of(given: Any) -> Iterator[pa.RecordBatch]:
     if hasattr(given, "to_delayed"):  # Dask
-        for part in given.to_delayed():
-            yield from pa.Table.from_pandas(part.compute(), preserve_index=False).to_batches()
+        yield from _partitions(given)
     elif hasattr(given, "collect_batches"):  # Polars
         for part in given.collect_batches():
             yield from part.to_arrow().to_batches()
@@ -68,48 +68,24 @@ def _batches_of(given: Any) -> Iterator[pa.RecordBatch]:
         yield from given.fetch_record_batch()
 
 
-def open_json_lines(
-    location: Location, encoding: str | None, wanted: Collection[str] | None, scratch: ExitStack
-) -> Source:
-    """One JSON object a line, in one file or in those that a pattern matches."""
-    batches = (batch for file in text_files(location) for batch in _json_batches(file, encoding))
-    return _spooled(batches, location.name, wanted, scratch)
+def _partitions(frame: Any) -> Iterator[pa.RecordBatch]:
+    """A Dask data frame in one computation, since each partition alone would repeat any reduction or shuffle."""
+    import dask
 
+    if getattr(dask.base.get_scheduler(), "__module__", "").startswith("distributed"):
+        for part in frame.persist().to_delayed():  # the workers hold it, or spill it to their disks
+            yield from pa.Table.from_pandas(part.compute(), preserve_index=False).to_batches()
+        return
 
-def _json_batches(file: Location, encoding: str | None) -> Batches:
-    head, encoding, _ = read_head(file, encoding)
-    if head.lstrip().startswith("["):
-        raise InputError(f"{file.name} is one JSON array: save it as JSON Lines, with one object a line")
-    texts: dict[str, pa.DataType] = {}
-    rows = 0
-    with unchanged(file), open_bytes(file) as stream:
-        for block in _whole_lines(pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf_8")):
-            try:
-                table = _parse(block, texts)
-                # Arrow takes text for a time only if it has whole seconds, which can vary from block to block.
-                if times := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
-                    texts |= dict.fromkeys(times, pa.string())
-                    table = _parse(block, texts).select(table.column_names)
-            except pa.ArrowInvalid as error:
-                cause, found, row = str(error).partition(" in row ")
-                place = f" in row {rows + int(row):,}" if found and row.isdecimal() else ""
-                raise InputError(f"cannot read {file.name} as JSON Lines: {cause}{place}") from None
-            yield from ((f"{file.name} from row {rows:,}", batch) for batch in table.to_batches())
-            rows += len(table)
+    def save(part: Any, path: str) -> str:
+        table = pa.Table.from_pandas(part, preserve_index=False, nthreads=1)
+        with pa.ipc.new_stream(path, table.schema) as writer:
+            writer.write_table(table)
+        return path
 
-
-def _whole_lines(stream: Any) -> Iterator[bytes]:
-    rest: list[bytes] = []
-    while block := stream.read(BATCH_BYTES):
-        lines, newline, tail = block.rpartition(b"\n")
-        if newline:
-            yield b"".join([*rest, lines, newline])
-            rest.clear()
-        rest.append(tail)
-    if any(map(bytes.strip, rest)):
-        yield b"".join(rest)
-
-
-def _parse(block: bytes, types: dict[str, pa.DataType]) -> pa.Table:
-    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-    return pyarrow.json.read_json(pa.BufferReader(block), reading, pyarrow.json.ParseOptions(pa.schema(types)))
+    with scratch_folder(Path(tempfile.gettempdir()), "streamtu-") as folder:
+        saving = [dask.delayed(save)(part, str(folder / str(index))) for index, part in enumerate(frame.to_delayed())]
+        for path in dask.compute(*saving):
+            with pa.OSFile(path) as file:
+                yield from pa.ipc.open_stream(file)
+            Path(path).unlink()

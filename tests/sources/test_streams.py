@@ -17,7 +17,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import streamtu as tu
 from streamtu import InputError, Sample
-from tests.sources.helpers import opened, saved, table_of
+from tests.sources.helpers import cells_of, opened, saved, table_of
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -127,7 +127,7 @@ def test_a_reader_that_was_used_up_or_that_fails_is_an_error():
 
 
 def test_json_lines_whose_fields_change_along_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("streamtu.sources.streams.BATCH_BYTES", 16)
+    monkeypatch.setattr("streamtu.sources.json_lines.BATCH_BYTES", 16)
     rows = ['{"v": 1, "t": "1970-01-02 00:00:00"}', "", '{"t": "1970-01-02 00:00:00.5", "v": 2.5, "late": "x"}', "{}"]
     (tmp_path / "log").write_text("\r\n".join(rows))
     assert table_of(Sample(tmp_path / "log", columns=["v", "t", "late"])) == {
@@ -140,16 +140,32 @@ def test_json_lines_whose_fields_change_along_the_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"v": 1}\n{"v": 2', "cannot read .* as JSON Lines"),
-        ('{"v": 1}\n{"v": "x"}\n', "changed from number to string in row 1"),
+        ('{"v": 1}\n{"v": 2', "line 2 of .* not one whole JSON object"),
+        ('{"v": 1}\n{"v": "x"}\n', "'v' of .* mixes types.*'x'"),
         ('[{"v": 1}]', "one JSON array"),
-        ("", "no rows|empty"),
+        ("", "empty"),
     ],
 )
 def test_broken_json_lines_are_refused(tmp_path, text, message):
     (tmp_path / "t.json").write_text(text)
     with pytest.raises(InputError, match=message):
         table_of(tmp_path / "t.json")
+
+
+def test_json_lines_as_python_writes_them(tmp_path):
+    records = [{"v": np.nan, "odd": 1, "price": "1.50"}, {"v": np.inf, "odd": "x", "price": "2"}]
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)))
+    with opened(Sample(tmp_path / "t.jsonl", exclude="odd")) as source:
+        assert cells_of(source) == {"v": [None, np.inf], "price": ["1.50", "2"]}
+        assert "'price' of" in source.notes[0]
+
+
+def test_a_reduction_in_a_dask_frame_is_computed_once():
+    calls = []
+    frame = dd.from_pandas(FRAME[["n"]], npartitions=20)
+    frame = frame.map_partitions(lambda part: calls.append(1) or part, meta={"n": "i8"})
+    assert table_of(frame.assign(n=frame.n - frame.n.max())) == {"n": (FRAME.n - 8).tolist()}
+    assert len(calls) <= 2 * 20
 
 
 def test_a_delta_table_has_its_deletions_and_its_new_columns(tmp_path):

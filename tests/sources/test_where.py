@@ -18,6 +18,8 @@ from streamtu import InputError, Sample
 from streamtu.cli.main import main
 from streamtu.cli.reading import parse_where
 from streamtu.sources.conditions import Condition
+from streamtu.sources.lakes import open_lake
+from streamtu.sources.locations import Location
 from tests.sources.helpers import DAY_ROWS, matched, opened, saved, table_of, two_days, values_of
 
 LONG = 1790000000000000000
@@ -96,15 +98,16 @@ def test_an_ingested_store_keeps_long_keys_apart_and_takes_ranges(tmp_path):
     assert table_of(Sample(store, columns="key"))["key"][-1] == str(LONG + 3)
 
 
-def test_arrays_of_long_integers():
+def test_arrays_of_long_integers(tmp_path):
     values = np.c_[LONG + np.arange(4), np.arange(4)]
     assert table_of(Sample(values, where={0: LONG + 2})) == {1: [2]}
     x, y = 2**60 + np.random.default_rng(0).integers(0, 20, size=(2, 500))
     first, second = matched(x, (y + 30).astype("u8"))
     assert (np.subtract(second[0], first[0]) == y + 30 - x).all()
     assert tu.u_test((pd.Series(x), y + 30), tu.MMD()).pvalue < 0.001
-    with pytest.raises(InputError, match="16th digit"):
-        values_of(x)
+    for use in (values_of, lambda array: tu.ingest(array, tmp_path / "s")):
+        with pytest.raises(InputError, match="16th digit"):
+            use(x)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +144,18 @@ def test_the_command_line_takes_ranges(tmp_path, capsys):
     for conditions in (["a>1", "a>=2"], ["a>1", "a=2"], ["a<>1"], ["a>"], ["a==1"]):
         with pytest.raises(InputError):
             parse_where(conditions)
+
+
+def test_a_row_group_is_kept_for_its_last_nanosecond(tmp_path):
+    saved(tmp_path / "t.parquet", {"t": np.array([0, 1], "m8[ns]") + np.datetime64("2020-01-01", "ns"), "v": [0, 1]})
+    assert rows_of(tmp_path / "t.parquet", parse_where(["t>2020-01-01"])) == [1]
+
+
+@pytest.mark.parametrize("column", ["time", "zoned", "iso", "day", "key", "town"])
+def test_row_groups_that_cannot_match_are_not_read(tmp_path, column):
+    wanted = {"key": LONG + 1, "town": "b"}.get(column, slice("2013-10-24", "2013-10-25"))
+    lake = open_lake(Location(saved(tmp_path / "t.parquet", FRAME, row_group_size=2)))
+    assert lake.sources([{column: [wanted]}])[0].rows == 2
 
 
 def test_many_whole_partitions_are_read_in_place(tmp_path, monkeypatch):
