@@ -39,6 +39,9 @@ class Condition:
         ranges = [" and ".join(f"{self.column}{sign}{end}" for sign, end in _ends(span)) for span in self._ranges()]
         return " or ".join([f"{self.column}={points}", *ranges] if points or not ranges else ranges)
 
+    def is_time_range(self) -> bool:
+        return any(re.match(r"\s*\d{4}-\d\d", str(end)) for span in self._ranges() for _, end in _ends(span))
+
     def _ranges(self) -> list[slice]:
         return [value for value in self.values if isinstance(value, slice)]
 

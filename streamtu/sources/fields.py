@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from streamtu.core.errors import InputError
 from streamtu.sources.base import A_TIMESTAMP, Column, loses_digits
 from streamtu.sources.categories import codes_of
 from streamtu.sources.times import NOT_ISO, looks_like_times, seconds_of
@@ -68,13 +69,23 @@ class Schema:
 
     def __init__(self) -> None:
         self.fields: dict[str, Field] = {}
+        self.everywhere: set[str] = set()  # the names that none has lacked
         self._owners: dict[str, str] = {}
+        self._last: pa.Schema | None = None
 
     def add(self, schema: pa.Schema, owner: str) -> None:
+        if self._last is not None and schema == self._last:
+            return
+        names = set(schema.names)
+        if len(names) < len(schema):
+            raise InputError(f"{owner} has several columns with one name: rename them")
+        self.everywhere = names if self._last is None else self.everywhere & names
+        self._last = schema
+        indexes = (schema.pandas_metadata or {}).get("index_columns", [])
         for name, stored in zip(schema.names, schema.types, strict=True):
             known = self.fields.get(name)
             if known is None or types.is_null(known.type):
-                self.fields[name] = Field(name, stored)
+                self.fields[name] = Field(name, stored, unfit="the table's index" if name in indexes else "")
                 self._owners[name] = owner
             elif stored != known.type and not types.is_null(stored) and _family(stored) != _family(known.type):
                 problem = f"holds {known.type} in {self._owners[name]} but {stored} in {owner}"

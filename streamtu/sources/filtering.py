@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamtu.core.errors import InputError
-from streamtu.sources.base import A_TIMESTAMP, Column, Source
+from streamtu.sources.base import A_TIMESTAMP, Column, Source, key_of
 from streamtu.sources.conditions import Condition
 from streamtu.sources.matching import find_columns, listed, positions_wanted
 from streamtu.sources.parts import Part
@@ -18,6 +18,7 @@ from streamtu.sources.spool import SpooledRows, SpooledTable
 from streamtu.sources.tables import Table
 
 MOST_SPOOLED_GROUPS = 128  # the pilot and the search for identifiers reread some 32 groups, a small share of more
+CALENDAR = ("year", "quarter", "month", "week", "day")  # columns that differ between any two ranges of time
 MOST_VALUES_TRACKED = 1000  # of a list, to say which of them no row has
 
 
@@ -79,8 +80,8 @@ def rows_where(
     where: Mapping[Any, Sequence[Any]],
     wanted: Collection[str] | None,
     scratch: ExitStack,
-) -> tuple[Source, list[str | int]]:
-    """The rows within `span` that meet the conditions, and the names of the columns that these are on."""
+) -> tuple[Source, dict[str, str]]:
+    """The rows within `span` that meet the conditions, and why each column that they fix should go, by its key."""
     chooser = Filter(source, where)
     name, kept = f"{source.name} where {chooser}", positions_wanted(chooser.names, wanted)
     result: Source
@@ -95,7 +96,11 @@ def rows_where(
     if not result.rows:
         raise chooser.refusal()
     result.is_table, result.left_out, result.notes = source.is_table, source.left_out, (*source.notes, *chooser.notes())
-    return result, [condition.column for condition in chooser.conditions.values()]
+    reasons = {key_of(condition.column): "used to choose the rows" for condition in chooser.conditions.values()}
+    if any(condition.is_time_range() for condition in chooser.conditions.values()):
+        calendar = [c.name for c in result.columns if key_of(c.name) in CALENDAR or (c.partition and c.name == "hour")]
+        reasons = dict.fromkeys(map(key_of, calendar), "part of the time that chose the rows") | reasons
+    return result, reasons
 
 
 def _in_place(lake: Any, name: str, chooser: Filter) -> Source:

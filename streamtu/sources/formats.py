@@ -66,7 +66,8 @@ def _format_at(location: Location) -> str:
         if not filesystem.isfile(path):
             return "parquet"
         start = filesystem.cat_file(path, start=0, end=16)
-    if database := "SQLite" if start.startswith(b"SQLite format") else "DuckDB" if start[8:12] == b"DUCK" else "":
+    if start.startswith(b"SQLite format") or start[8:12] == b"DUCK":
+        database = "DuckDB" if start[8:12] == b"DUCK" else "SQLite"
         raise InputError(f"{location.name} is a {database} database: pass a query's ADBC cursor or DuckDB relation")
     return "jsonl" if start.startswith(b'{"') else {b"PAR1": "parquet", b"\x93NUM": "npy"}.get(start[:4], "csv")
 
@@ -164,9 +165,11 @@ def _open_object(given: Any, name: str, wanted: Collection[str] | None) -> Sourc
 
         return open_dataset(given, name, wanted)
     if library == "xarray":
-        is_lazy = given.chunks is None and given.dtype.kind in "biuf" and bool(given.encoding)
-        source = LazyArray(given.variable, name) if is_lazy and given.ndim else _open_object(given.data, name, wanted)
-        source.columns = (given.dtype.kind in "biuf" and label_columns(given)) or source.columns
+        if given.dtype.kind not in "biuf" or not given.ndim:
+            return _open_object(given.data, name, wanted)
+        is_stored = given.chunks is None and given.encoding  # and so perhaps not loaded
+        source = LazyArray(given.variable, name) if is_stored else _open_object(given.data, name, wanted)
+        source.columns = label_columns(given) or source.columns
         return source
     if library == "pandas" and given.ndim == 1 and str(given.dtype) in ("int64", "uint64"):
         return ArraySource(given.to_numpy(), name)

@@ -1,10 +1,11 @@
 """A Parquet file, a folder or pattern of them, or a Delta table: its files, and those that a condition needs."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from streamtu.core.errors import InputError
-from streamtu.sources.base import key_of
+from streamtu.sources.base import key_of, spans
 from streamtu.sources.conditions import Condition
 from streamtu.sources.fields import Field, Schema
 from streamtu.sources.listing import File, list_files
@@ -75,45 +76,33 @@ class Lake:
     def _values(self, key: Field) -> pa.Array:
         return pa.array([file.partition.get(str(key.name)) for file in self.files], key.type)
 
+    def _footers(self, files: Sequence[File]) -> Iterator[tuple[File, Any, int]]:
+        """Each file with its footer and that footer's checksum. Few are held at a time."""
+        read = partial(read_footer, self.location)
+        with ThreadPoolExecutor(FOOTERS_IN_FLIGHT if self.location.remote else 1) as pool:
+            for start, stop in spans(0, len(files), 4 * FOOTERS_IN_FLIGHT):
+                some = files[start:stop]
+                yield from ((file, *found) for file, found in zip(some, pool.map(read, some), strict=True))
+
     def _open(self, requests: Sequence[tuple[Sequence[File], list[Condition]]]) -> list[ParquetSource]:
         """Read each footer once, however many requests name its file."""
-        schema, indexes = Schema(), set[str]()
-        parts: list[dict[str, RowGroups]] = [{} for _ in requests]
-        paths = [{file.path for file in files} for files, _ in requests]
-        files = list({file.path: file for some, _ in requests for file in some}.values())
-        known: pa.Schema = pa.schema([])
-        holders: dict[frozenset[str], int] = {}  # how many files have each set of columns
-        with ThreadPoolExecutor(FOOTERS_IN_FLIGHT if self.location.remote else 1) as pool:
-            for first in range(0, len(files), 4 * FOOTERS_IN_FLIGHT):
-                some = files[first : first + 4 * FOOTERS_IN_FLIGHT]
-                for file, (footer, check) in zip(
-                    some, pool.map(lambda file: read_footer(self.location, file), some), strict=True
-                ):
-                    with self.location.reading(file.name):
-                        stored = footer.schema.to_arrow_schema()
-                    names = frozenset(stored.names)
-                    if len(names) < len(stored):
-                        raise InputError(f"{file.name} has several columns with one name: rename them")
-                    holders[names] = holders.get(names, 0) + 1
-                    if stored != known:
-                        schema.add(known := stored, file.name)
-                        indexes.update(map(str, (stored.pandas_metadata or {}).get("index_columns", [])))
-                    for chosen, wanted, (_, conditions) in zip(parts, paths, requests, strict=True):
-                        if file.path in wanted:
-                            chosen[file.path] = RowGroups.of(file, footer, check, stored, conditions)
+        schema = Schema()
+        chosen: list[dict[str, Any]] = [dict.fromkeys(file.path for file in files) for files, _ in requests]
+        distinct = {file.path: file for files, _ in requests for file in files}
+        for file, footer, check in self._footers(list(distinct.values())):
+            with self.location.reading(file.name):
+                stored = footer.schema.to_arrow_schema()
+            schema.add(stored, file.name)
+            for parts, (_, conditions) in zip(chosen, requests, strict=True):
+                if file.path in parts:
+                    parts[file.path] = RowGroups.of(file, footer, check, stored, conditions)
         keys = {key.name: key for key in self.keys}
-        fields = [
-            replace(field, unfit="the table's index" if name in indexes else "", partition=name in keys)
-            for name, field in schema.fields.items()
-        ]
+        fields = [replace(field, partition=name in keys) for name, field in schema.fields.items()]
         fields += [key for name, key in keys.items() if name not in schema.fields]
         notes = list(self.notes)
-        if gained := [name for name in schema.fields if not all(name in names for names in holders)]:
+        if gained := [name for name in schema.fields if name not in schema.everywhere]:
             notes.append(f"only some files of {self.name} have {listed(gained)}, read as missing in the others")
-        return [
-            ParquetSource(self.location, [chosen[file.path] for file in some], fields, notes)
-            for chosen, (some, _) in zip(parts, requests, strict=True)
-        ]
+        return [ParquetSource(self.location, list(parts.values()), fields, notes) for parts in chosen]
 
 
 def open_lake(location: Location) -> Lake:

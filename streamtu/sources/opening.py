@@ -147,7 +147,8 @@ def _rows_of(source: Source, sample: Sample, form: str, wanted: set[str] | None,
             raise InputError(f"categories applies only to tables, and {source.name} is an array")
         chosen = find_columns([Column(field.name) for field in source.fields], sample.categories, source.name)
         source.fields = [replace(f, category=True) if p in chosen else f for p, f in enumerate(source.fields)]
-    span, splitters = sample.row_range(source.rows, source.name), list[str | int]()
+    span = sample.row_range(source.rows, source.name)
+    splitters: dict[str, str] = {}
     if sample.rows is not None:
         source.name = f"{source.name}[{span[0]}:{span[1]}]"
     if sample.where:
@@ -156,8 +157,7 @@ def _rows_of(source: Source, sample: Sample, form: str, wanted: set[str] | None,
         source, splitters = rows_where(source, span, sample.where, wanted, scratch)
     elif sample.rows is not None:
         source = Part(source, span)
-    reasons = dict.fromkeys(map(key_of, splitters), "used to choose the rows")
-    return Choice(source, list(range(len(source.columns))), splitters=reasons)
+    return Choice(source, list(range(len(source.columns))), splitters=splitters)
 
 
 def _exclude(choices: Sequence[Choice], lists: Sequence[Sequence[str | int]]) -> None:

@@ -21,20 +21,19 @@ Batches = Iterable[tuple[str, pa.RecordBatch]]  # each with a name for where it 
 
 def spooled(batches: Batches, name: str, wanted: Collection[str] | None, scratch: ExitStack) -> SpooledTable:
     """If the first batch has every column in `wanted`, the others are not kept."""
-    schema, positions = Schema(), dict[str, int]()
+    schema = Schema()
+    positions: dict[str, int] = {}
 
     def numbered() -> Iterator[dict[int, pa.Array]]:
         narrow = None
         for owner, batch in batches:
             names = batch.schema.names
-            if len(set(names)) < len(names):
-                raise InputError(f"{owner} has several columns with one name: rename them")
             if narrow is None:
                 narrow = len(positions_wanted(names, wanted)) < len(names)
-            rows, batch = len(batch), batch.select([n for n in names if not narrow or key_of(n) in (wanted or ())])
-            schema.add(batch.schema, owner)
-            places = [positions.setdefault(column, len(positions)) for column in batch.schema.names]
-            yield dict(zip(places, batch.columns, strict=True)) or {-1: pa.nulls(rows)}
+            kept = batch.select([p for p, column in enumerate(names) if not narrow or key_of(column) in (wanted or ())])
+            schema.add(kept.schema, owner)
+            places = [positions.setdefault(column, len(positions)) for column in kept.schema.names]
+            yield dict(zip(places, kept.columns, strict=True)) or {-1: pa.nulls(len(batch))}  # rows without a field
 
     table = SpooledTable(numbered(), name, scratch)
     table.fields = list(schema.fields.values())

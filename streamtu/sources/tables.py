@@ -44,19 +44,23 @@ class Table(Source):
 
     @cached_property
     def _described(self) -> list[list[Column]]:
-        heads: dict[int, pa.Array] = {}
-        waiting = [position for position, field in enumerate(self.fields) if needs_head(field)]
-        first, last = (0, min(self.rows, HEAD_ROWS)), (max(0, self.rows - HEAD_ROWS), self.rows)
-        for span in (first, last, (0, self.rows)):
-            for arrays in self.cells(waiting, *span, HEAD_ROWS) if waiting and self.rows else ():
-                heads |= {
-                    p: a for p, a in zip(waiting, arrays, strict=True) if p not in heads and a.null_count < len(a)
-                }
-                if all(position in heads for position in waiting):
-                    break
-            # Only a vector is worth a search of every row, since nothing else tells its length.
-            waiting = [p for p in waiting if p not in heads and (span is first or is_list(self.fields[p].type))]
+        needing = [position for position, field in enumerate(self.fields) if needs_head(field)]
+        heads = self._heads(needing, 0, min(self.rows, HEAD_ROWS))
+        # A field that began later is looked for at the end, and a vector everywhere, as nothing else tells its length.
+        heads |= self._heads([p for p in needing if p not in heads], max(0, self.rows - HEAD_ROWS), self.rows)
+        heads |= self._heads([p for p in needing if p not in heads and is_list(self.fields[p].type)], 0, self.rows)
         return [describe(field, heads.get(position)) for position, field in enumerate(self.fields)]
+
+    def _heads(self, fields: Sequence[int], start: int, stop: int) -> dict[int, pa.Array]:
+        """For each of these fields that has a value in these rows, the first batch of cells with one."""
+        heads: dict[int, pa.Array] = {}
+        for arrays in self.cells(fields, start, stop, HEAD_ROWS) if fields else ():
+            for field, cells in zip(fields, arrays, strict=True):
+                if cells.null_count < len(cells):
+                    heads.setdefault(field, cells)
+            if len(heads) == len(fields):
+                break
+        return heads
 
     def batch_rows(self) -> int:
         return self.rows_for(len(self.columns), len({field for field, _ in self.places}))
@@ -76,9 +80,8 @@ class Table(Source):
             batch = np.empty((len(arrays[0]), len(self.columns)), order="F")
             for cells, positions in zip(arrays, targets.values(), strict=True):
                 adjacent = positions[-1] - positions[0] == len(positions) - 1
-                batch[:, slice(positions[0], positions[-1] + 1) if adjacent else positions] = self._encode(
-                    cells, positions
-                )
+                target = slice(positions[0], positions[-1] + 1) if adjacent else positions
+                batch[:, target] = self._encode(cells, positions)
             yield batch
 
     def _encode(self, cells: pa.Array, positions: Sequence[int]) -> np.ndarray:

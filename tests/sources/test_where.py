@@ -158,6 +158,13 @@ def test_row_groups_that_cannot_match_are_not_read(tmp_path, column):
     assert lake.sources([{column: [wanted]}])[0].rows == 2
 
 
+def test_a_range_of_time_leaves_out_the_calendar(tmp_path):
+    table = FRAME[["v", "time"]].assign(Month=10, hour=TIMES.hour)
+    saved(tmp_path / "year=2013" / "0.parquet", table)
+    assert list(table_of(Sample(tmp_path, where={"time": slice("2013-10-24", None)}))) == ["v", "hour"]
+    assert list(table_of(Sample(tmp_path, where={"v": slice(2, None)}))) == ["Month", "hour", "year"]
+
+
 def test_many_whole_partitions_are_read_in_place(tmp_path, monkeypatch):
     for day in range(4):
         saved(tmp_path / f"day={day}" / "0.parquet", {"v": [day + 0.5] * 3})
