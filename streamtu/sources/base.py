@@ -144,15 +144,18 @@ def key_of(name: str | int) -> str:
 
 
 def loses_digits(integers: np.ndarray) -> bool:
-    """Whether some of these are so long, and so close together, that as floats they could hardly be told apart."""
+    """Whether these are so long, and so close together, that rounding them to floats would lose what they say."""
     if not len(integers) or max(-int(integers.min()), int(integers.max())) < EXACT_INTEGERS:
         return False
     distinct = np.unique(integers)
     rounded = distinct.astype(np.float64)
     if list(map(int, rounded)) == distinct.tolist():
         return False
-    # Rounding is harmless if it keeps them apart, and is under a thousandth of their range.
-    return bool((np.diff(rounded) == 0).any() or np.ptp(rounded) < 1000 * np.spacing(np.abs(rounded).max()))
+    if np.ptp(rounded) < 100 * np.spacing(np.abs(rounded).max()):  # a step is over a hundredth of their range
+        return True
+    # A measurement can bear finer rounding than that. Keys, which repeat, and counters cannot.
+    is_key = 2 * len(distinct) <= len(integers) or np.array_equal(distinct, integers)
+    return is_key and bool((np.diff(rounded) == 0).any())
 
 
 def digest_of(*facts: object) -> str:

@@ -46,7 +46,7 @@ class TextColumn:
         self.field = Field(name, pa.string() if category else pa.float64(), category=category)
         self.settled, self.compared, self.own_missing = category, compared, missing
         self.missing, self.missing_numbers = _missing_values(missing)
-        self.is_numbered: bool | None = None if category else False  # its categories are all whole numbers
+        self.is_numbered: bool | None = None if category else False  # the numbers among its categories are all whole
         self.texts: set[str] = set()  # the first that were met, if it is a category or is compared
         self.spellings: set[str] = set()  # of missing values, that were met
 
@@ -83,7 +83,7 @@ class TextColumn:
         coded = cells.dictionary_encode()
         texts = self._tidy(coded.dictionary)
         if self.is_numbered is None and texts.null_count < len(texts):
-            self.is_numbered = pc.all(pc.match_substring_regex(texts, r"^-?\d+(\.0+)?$")).as_py()
+            self.is_numbered = not pc.match_substring_regex(texts, r"^-?\d*\.\d*[1-9]").true_count
         if self.is_numbered:  # pandas writes the code 1 as 1.0 in a column that has a missing value
             texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0+$", r"\1")
         if len(self.texts) < MOST_LABELS:

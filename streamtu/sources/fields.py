@@ -64,6 +64,17 @@ def _family(stored: pa.DataType) -> str:
     return "time" if types.is_temporal(plain) and not types.is_interval(plain) else "vector" if is_list(plain) else ""
 
 
+def spoolable(cells: pa.Array) -> pa.Array:
+    """Cells in a type that Arrow can filter and join, or nulls for those that no column could be made of."""
+    if not is_readable(cells.type):
+        return pa.nulls(len(cells))
+    return cells.cast(pa.large_string()) if types.is_string_view(cells.type) else cells
+
+
+def is_readable(stored: pa.DataType) -> bool:
+    return bool(_family(stored))
+
+
 class Schema:
     """The fields of files or batches that may each lack some, and need agree only in the family of their types."""
 
@@ -148,7 +159,7 @@ def encode(cells: pa.Array, column: Column, labels: dict[float, str] | None = No
     if column.problem or cells.null_count == len(cells):
         return np.full(len(cells), np.nan)
     if column.kind == "category":
-        return codes_of(cells.cast(pa.large_string()) if types.is_string_view(cells.type) else cells, labels)
+        return codes_of(spoolable(cells), labels)
     if types.is_dictionary(cells.type):
         return np.append(encode(cells.dictionary, column), np.nan)[places_of(cells)]
     return numbers_of(cells) if is_number(cells.type) else seconds_of(cells)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from streamtu.core.errors import InputError
 from streamtu.sources.base import A_TIMESTAMP, Column, Source, key_of
 from streamtu.sources.conditions import Condition
+from streamtu.sources.fields import describe, is_readable, spoolable
 from streamtu.sources.matching import find_columns, listed, positions_wanted
 from streamtu.sources.parts import Part
 from streamtu.sources.spool import SpooledRows, SpooledTable
@@ -37,6 +38,8 @@ class Filter:
         for position, values in zip(find_columns(stored, list(where), source.name), where.values(), strict=True):
             column = stored[position]
             column.check(source.name)
+            if isinstance(source, Table) and not is_readable(source.fields[position].type):
+                describe(source.fields[position], None)[0].check(source.name)
             holds = "codes" if column.kind == "category" else "seconds" if column.unfit == A_TIMESTAMP else ""
             self.conditions[position] = Condition(column.name, values, source.name, holds)
         self.unseen = {p: list(c.values) for p, c in self.conditions.items() if len(c.values) <= MOST_VALUES_TRACKED}
@@ -113,12 +116,13 @@ def _in_place(lake: Any, name: str, chooser: Filter) -> Source:
 
 
 def _cells_where(table: Table, span: tuple[int, int], kept: list[int], chooser: Filter) -> Iterator[dict[int, Any]]:
-    for arrays in table.cells(kept, *span, table.rows_for(len(kept), len(kept))):
-        arrays = [cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells for cells in arrays]
-        chosen = chooser.test(dict(zip(kept, arrays, strict=True)))
+    places = {p: place for place, p in enumerate(kept) if is_readable(table.fields[p].type)}
+    for arrays in table.cells(list(places), *span, table.rows_for(len(places), len(places))):
+        cells = dict(zip(places, map(spoolable, arrays), strict=True))
+        chosen = chooser.test(cells)
         if chosen.any():
             mask = None if chosen.all() else pa.array(chosen)
-            yield {place: cells if mask is None else cells.filter(mask) for place, cells in enumerate(arrays)}
+            yield {places[p]: array if mask is None else array.filter(mask) for p, array in cells.items()}
 
 
 def _batches_where(part: Source, kept: list[int], chooser: Filter) -> Iterator[np.ndarray]:

@@ -29,10 +29,16 @@ class Frame(Table):
 
     def cells(self, fields: Sequence[int], start: int, stop: int, step: int) -> Iterator[list[pa.Array]]:
         arrays = [self.arrays[field] for field in fields]
-        text_bytes = sum(array[start:stop].nbytes for array in arrays if not is_number(array.type))
+        text_bytes = sum(_bytes_of(array, start, stop) for array in arrays if not is_number(array.type))
         step = min(step, self.rows_for(text_bytes // (8 * max(1, stop - start)), len(fields)))
         for first, last in spans(start, stop, step):
             yield [_whole(array[first:last]) for array in arrays]
+
+
+def _bytes_of(cells: Any, start: int, stop: int) -> int:
+    if pa.types.is_string_view(cells.type):  # for which Arrow cannot measure a slice
+        return cells.get_total_buffer_size() * (stop - start) // max(1, len(cells))
+    return cells[start:stop].nbytes
 
 
 def _whole(cells: Any) -> pa.Array:

@@ -150,8 +150,9 @@ def _typed(texts: pa.Array) -> pa.Array:
     spellings = texts.drop_null().unique().to_pylist()
     if not all(re.fullmatch(r"-?\d+(\.(\d|\d+[1-9]))?([eE][-+]?\d+)?", text) for text in spellings):
         return texts
-    for kind in (pa.int64(), pa.float64()):
-        with suppress(pa.ArrowInvalid):
-            numbers = texts.cast(kind)
-            return numbers if len(numbers.drop_null().unique()) == len(spellings) else texts
+    whole = all(text.lstrip("-").isdecimal() for text in spellings)
+    with suppress(pa.ArrowInvalid):  # too long for an int64
+        numbers = texts.cast(pa.int64() if whole else pa.float64())
+        if len(numbers.drop_null().unique()) == len(spellings):
+            return numbers
     return texts

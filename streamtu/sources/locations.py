@@ -41,15 +41,22 @@ class Location:
 
     def holds(self, name: str) -> bool:
         """Whether this is a folder with such an entry."""
+        if self.is_pattern or (self.remote and "?" in self.path):  # a server may ignore what is added to a query
+            return False
         with self.reading():
             filesystem, path = self.filesystem()
-            return not self.is_pattern and filesystem.exists(f"{path.rstrip('/')}/{name}")
+            return filesystem.exists(f"{path.rstrip('/')}/{name}")
 
     def __repr__(self) -> str:
         return f"Location({self.name!r})"
 
     def fresh_options(self) -> dict[str, Any]:
         """The options of a file system that remembers no listing, which would hide the files that arrive later."""
+        import fsspec
+
+        protocol = re.split("://|::", self.path)[0]
+        if not fsspec.get_filesystem_class(protocol).async_impl:  # such as SFTP, which takes no unknown option
+            return self.storage_options
         return {"use_listings_cache": False, **self.storage_options}
 
     def filesystem(self) -> tuple[Any, str]:
@@ -60,6 +67,7 @@ class Location:
             return fsspec.filesystem("file"), self.path
         try:
             filesystem, path = fsspec.url_to_fs(self.path, **self.fresh_options())
+            filesystem.invalidate_cache()
             return filesystem, self.inner_path or path
         except ImportError as error:
             way_out = "pip install 'streamtu[s3]'" if re.search(r"\bs3a?://", self.path) else self.cause(error)

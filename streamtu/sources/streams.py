@@ -11,7 +11,7 @@ import pyarrow as pa
 from streamtu.core.errors import InputError
 from streamtu.core.scratch import scratch_folder
 from streamtu.sources.base import Source, key_of
-from streamtu.sources.fields import Schema
+from streamtu.sources.fields import Schema, spoolable
 from streamtu.sources.locations import Location
 from streamtu.sources.matching import positions_wanted
 from streamtu.sources.spool import SpooledTable
@@ -33,7 +33,9 @@ def spooled(batches: Batches, name: str, wanted: Collection[str] | None, scratch
             kept = batch.select([p for p, column in enumerate(names) if not narrow or key_of(column) in (wanted or ())])
             schema.add(kept.schema, owner)
             places = [positions.setdefault(column, len(positions)) for column in kept.schema.names]
-            yield dict(zip(places, kept.columns, strict=True)) or {-1: pa.nulls(len(batch))}  # rows without a field
+            yield dict(zip(places, map(spoolable, kept.columns), strict=True)) or {
+                -1: pa.nulls(len(batch))
+            }  # rows without a field
 
     table = SpooledTable(numbered(), name, scratch)
     table.fields = list(schema.fields.values())

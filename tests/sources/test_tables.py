@@ -44,6 +44,7 @@ FORMS = {
     "pandas, own types": lambda _: pd.DataFrame(TABLE).convert_dtypes().astype({"town": "category"}),
     "polars": lambda _: pl.DataFrame(TABLE).cast({"town": pl.Categorical}),
     "arrow": lambda _: pa.Table.from_batches(pa.table(TABLE).to_batches(7)),
+    "arrow views": lambda _: pa.table(TABLE | {"town": pa.array(TABLE["town"], pa.string_view())}),
     "csv": lambda tmp: saved(tmp / "t.csv", pd.DataFrame(TABLE).to_csv),
     "parquet": lambda tmp: saved(tmp / "t", lambda path: pq.write_table(pa.table(TABLE), path, row_group_size=7)),
     "parquet url": lambda tmp: saved(f"memory://{tmp.name}/t.parquet", pd.DataFrame(TABLE).to_parquet),

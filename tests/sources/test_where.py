@@ -165,6 +165,29 @@ def test_a_range_of_time_leaves_out_the_calendar(tmp_path):
     assert list(table_of(Sample(tmp_path, where={"v": slice(2, None)}))) == ["Month", "hour", "year"]
 
 
+def test_only_long_keys_and_counters_become_categories():
+    steps = np.random.default_rng(0).integers(0, 10**6, 1000)
+    table = {
+        "measured": LONG + steps,
+        "key": LONG + steps % 2 + 10**9 * (steps % 3),
+        "id": LONG + 100 * np.arange(1000),
+    }
+    with opened(table) as source:
+        assert [(column.name, column.kind) for column in source.columns] == [
+            ("measured", "number"),
+            ("key", "category"),
+        ]
+
+
+def test_columns_that_cannot_be_tested_are_not_copied():
+    table = {"k": [1, 2], "v": [0, 1], "image": [b"x" * 10**6] * 2}
+    with opened(Sample(table, where={"k": 2})) as source:
+        assert "binary" in dict(source.left_out)["image"]
+        assert source.whole.spool.offsets[-1] < 1000
+    with pytest.raises(InputError, match="neither numbers nor text"):
+        rows_of(table, {"image": "x"})
+
+
 def test_many_whole_partitions_are_read_in_place(tmp_path, monkeypatch):
     for day in range(4):
         saved(tmp_path / f"day={day}" / "0.parquet", {"v": [day + 0.5] * 3})

@@ -41,6 +41,15 @@ def write(store, values=VALUES, rows=None, **layout):
     return array
 
 
+def peak_bytes(source):
+    tracemalloc.start()
+    for _ in source.batches(0, source.rows):
+        pass
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 def chunk_files(store):
     return sorted(p for p in store.rglob("*") if p.is_file() and p.name[0].isdigit())
 
@@ -183,11 +192,7 @@ def test_old_handles_and_consolidated_metadata_do_not_hide_appended_rows(tmp_pat
 def test_buffer_bytes_covers_the_measured_peak(tmp_path, layout):
     write(tmp_path / "a", np.random.default_rng(0).normal(size=(400_000, 8)), compressors=None, **layout)
     with opened(tmp_path / "a") as source:
-        tracemalloc.start()
-        for _ in source.batches(0, source.rows):
-            pass
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        peak = peak_bytes(source)
     assert peak <= source.buffer_bytes() <= 3 * peak
 
 
@@ -313,9 +318,5 @@ def test_a_large_chunk_is_held_twice_at_most(tmp_path, monkeypatch):
     monkeypatch.setattr("streamtu.sources.zarr_arrays.BATCH_BYTES", 1 << 16)
     write(tmp_path / "a", np.random.default_rng(0).normal(size=(100_000, 8)), chunks=(50_000, 8))
     with opened(tmp_path / "a") as source:
-        tracemalloc.start()
-        for _ in source.batches(0, source.rows):
-            pass
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        peak = peak_bytes(source)
     assert peak <= source.buffer_bytes() < 2.1 * 50_000 * 64
