@@ -11,7 +11,7 @@ from streamtu.analyses.compare.distributions import Histograms
 from streamtu.analyses.compare.findings import Findings, Lead
 from streamtu.core.contrasts import GAP_BINS
 from streamtu.sketch.histograms import SCORE_STEPS
-from streamtu.sketch.views import Placed, column_spans, step_rows
+from streamtu.sketch.views import Placed, Sketch, column_spans, step_rows
 from streamtu.sources.base import Source
 from streamtu.sources.tiles import tiles
 
@@ -97,7 +97,11 @@ def with_exact_rows(findings: Findings, lead: Lead, sources: Sequence[Source]) -
     if last - first > 2:
         spans = [(spans[0][0], start + unit_rows), (stop - unit_rows, spans[0][1])]
     values = np.concatenate(
-        [_values(findings, lead, part) for span in spans for part in _placed(findings, source, *span)]
+        [
+            row_values(findings.sketch, lead.contrast, part)
+            for span in spans
+            for part in _placed(findings, source, *span)
+        ]
     )
     rows = np.append(np.concatenate([np.arange(*span) for span in spans]), spans[-1][1])
     # The rows between two spans are inside, so each end is sought in its own.
@@ -125,10 +129,9 @@ def _direction(findings: Findings, lead: Lead) -> float:
     return 1.0 if y >= x else -1.0
 
 
-def _values(findings: Findings, lead: Lead, placed: Placed) -> np.ndarray:
-    """What each row adds to the lead's contrast."""
-    sketch = findings.sketch
-    own = sketch.contrasts.take(np.array([lead.contrast]))
+def row_values(sketch: Sketch, contrast: int, placed: Placed) -> np.ndarray:
+    """What each row adds to a contrast."""
+    own = sketch.contrasts.take(np.array([contrast]))
     family = int(own.family[0])
     if own.view[0] == "pairs":
         pair = sketch.pairs.pairs[family - len(placed.places)]
@@ -155,7 +158,7 @@ def _log_ratios(findings: Findings, lead: Lead) -> np.ndarray | None:
 def _unlikeness(findings: Findings, lead: Lead, ratios: np.ndarray | None, placed: Placed) -> np.ndarray:
     if ratios is None:  # for normal scores, the log ratio is about their product times the change of correlation
         change = np.diff(lead.finding.facts["correlation"])[0]
-        return np.maximum(_values(findings, lead, placed) * change / SCORE_STEPS**2, 0)
+        return np.maximum(row_values(findings.sketch, lead.contrast, placed) * change / SCORE_STEPS**2, 0)
     family = findings.sketch.contrasts.family[lead.contrast]
     scores = ratios[placed.places[family]]
     if family >= len(placed.scores):  # among the rows of one bin, the farthest out, or the nearest to a cell's centre

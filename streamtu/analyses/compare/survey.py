@@ -91,7 +91,7 @@ def survey(job: Job, engine: Engine, *, brief: bool = False) -> Survey:
     return Survey(job, pilots, reader.sketch, summaries, hashes, joint)
 
 
-class _HashingTally(Tally):
+class HashingTally(Tally):
     """Also keeps the rows' hashes that are below a limit."""
 
     def __init__(self, sketch: Sketch, units: int, rows: int) -> None:
@@ -114,7 +114,7 @@ class _Reader:
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
         sample, source = piece.sample, sources[piece.sample]
         cutter = Cutter(self.runs, sample, piece.start, piece.stop)
-        tally = _HashingTally(self.sketch, len(cutter), source.rows)
+        tally = HashingTally(self.sketch, len(cutter), source.rows)
         waves = WaveSums(self.joint.map, len(cutter)) if self.joint else None
         starts = range(piece.start, piece.stop, tile_rows(len(source.columns)))
         for (place, tile), row in zip(placed_tiles(source, [*starts, piece.stop]), starts, strict=False):

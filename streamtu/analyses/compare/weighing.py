@@ -9,11 +9,15 @@ from streamtu.analyses.compare.findings import Findings, Lead
 from streamtu.analyses.compare.survey import Survey
 from streamtu.analyses.judging import Settings
 from streamtu.core.contrasts import GAP_BINS
+from streamtu.core.summary import Summary
 from streamtu.inference.contrasts import Evidence, UnitKind, contrast_evidence
 from streamtu.inference.repeats import typical_copies
 from streamtu.sketch.columns import BUCKETS
+from streamtu.sketch.pilot import Pilot
 from streamtu.sketch.repeats import hash_limit
+from streamtu.sketch.views import Sketch
 from streamtu.sources.arrays import Shuffled
+from streamtu.sources.base import Source
 
 # With fewer independent rows than this in a sample, even a shift of one standard deviation would often be missed.
 # This chooses between "no change found" and "inconclusive", and moves no p-value.
@@ -52,16 +56,22 @@ def weigh(survey: Survey, settings: Settings, share: float = 1.0) -> Weighed:
     if len(sketch.columns.cuts):  # a label that repeats in one sample and is absent from the other is a difference
         copies = typical_copies(survey.hashes, rows, [*map(hash_limit, rows)])
     evidence = contrast_evidence(sketch.contrasts, x, y, units=units, copies=copies, share=share)
-    findings = Findings(sketch, x, y, evidence.adjusted, _Labels(survey), evidence.design_effects, evidence.stretches)
+    in_order = survey.job.scheme.runs.deal == (None, None)
+    labels = LabelTexts(sketch, survey.job.sources, survey.pilots, survey.summaries, in_order=in_order)
+    findings = Findings(sketch, x, y, evidence.adjusted, labels, evidence.design_effects, evidence.stretches)
     return Weighed(evidence, copies, findings)
 
 
-class _Labels(Mapping[int, dict[float, str]]):
+class LabelTexts(Mapping[int, dict[float, str]]):
     """Each category's texts, by its position. They are read when they are first needed, from a bounded part."""
 
-    def __init__(self, survey: Survey) -> None:
-        self.survey = survey
-        self.positions: list[int] = survey.sketch.columns.categories.tolist()
+    def __init__(
+        self, sketch: Sketch, sources: list[Source], pilots: list[Pilot], summaries: list[Summary], *, in_order: bool
+    ) -> None:
+        self.sketch = sketch
+        self.samples = list(zip(sources, pilots, summaries, strict=True))
+        self.in_order = in_order  # the units are runs of the sources' rows
+        self.positions: list[int] = sketch.columns.categories.tolist()
         self.known: dict[int, dict[float, str]] = {}
 
     def __iter__(self) -> Iterator[int]:
@@ -76,12 +86,12 @@ class _Labels(Mapping[int, dict[float, str]]):
         return self.known[position]
 
     def _read(self, category: int) -> dict[float, str]:
-        survey, position = self.survey, self.positions[category]
-        sketch, texts = survey.sketch, dict[float, str]()
+        position = self.positions[category]
+        sketch, texts = self.sketch, dict[float, str]()
         last_bucket = sketch.offsets[len(sketch.columns.cuts) + category + 1] - GAP_BINS
-        for source, pilot, summary in zip(survey.job.sources, survey.pilots, survey.summaries, strict=True):
+        for source, pilot, summary in self.samples:
             start = 0
-            if source.rows > _LOOKED_ROWS and survey.job.scheme.runs.deal == (None, None):
+            if source.rows > _LOOKED_ROWS and self.in_order:
                 unit = summary.sums[:, last_bucket - BUCKETS : last_bucket].sum(1).argmax()
                 start = int(summary.counts[:unit].sum())
             texts |= source.labels(position, start, min(start + _LOOKED_ROWS, source.rows))
