@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from streamtu.analyses import u_test as api
+import streamtu as tu
 
 ROOT = Path(__file__).parents[1]
 every_page = pytest.mark.parametrize(
@@ -47,6 +47,9 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_docstring_examples():
-    failed, attempted = doctest.testmod(api)
+@pytest.mark.parametrize("name", [name for name in tu.__all__ if ">>>" in getattr(tu, name).__doc__])
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (example, *_) = doctest.DocTestFinder().find(getattr(tu, name), name, globs=vars(tu) | {"tu": tu})
+    failed, attempted = doctest.DocTestRunner().run(example)
     assert (failed, attempted > 0) == (0, True)

@@ -44,8 +44,13 @@ class ProductTable(Table):
         estimator: Estimator,
         variance: float | None,
     ) -> None:
-        self.counts, self.sums, self.whole, self.inner = counts, sums, whole, inner
-        self.estimator, self.variance, self.definite = estimator, variance, variance is not None
+        self.counts = counts
+        self.sums = sums
+        self.whole = whole
+        self.inner = inner
+        self.estimator = estimator
+        self.variance = variance
+        self.definite = variance is not None
 
     def row_estimate(self) -> float:
         return self.estimator(*np.append(self.whole.sum(0), self.counts.sum()))
@@ -69,7 +74,11 @@ class CrossTable(Table):
     def __init__(
         self, counts: np.ndarray, first: np.ndarray, second: np.ndarray, cross: np.ndarray, norms: list[np.ndarray]
     ) -> None:
-        self.counts, self.first, self.second, self.cross, self.norms = counts, first, second, cross, norms
+        self.counts = counts
+        self.first = first
+        self.second = second
+        self.cross = cross
+        self.norms = norms
         self.rows = rows = counts.sum()
         self.means = [first.sum(0) / rows, second.sum(0) / rows]
         spreads = (
@@ -78,7 +87,10 @@ class CrossTable(Table):
         self.variance = math.prod(spreads)
 
     def row_estimate(self) -> float:
-        (a, b), s, t, cross = self.norms, self.first.sum(0), self.second.sum(0), self.cross.sum(0)
+        a, b = self.norms
+        s = self.first.sum(0)
+        t = self.second.sum(0)
+        cross = self.cross.sum(0)
         products = np.vdot(cross, cross) - a @ cross @ b
         return unbiased_hsic(products, (s - a) @ cross @ (t - b), (s - a) @ s, (t - b) @ t, self.counts.sum())
 
@@ -100,14 +112,16 @@ class ContingencyTable(Table):
     axes: ClassVar = {"counts": 1, "cells": 1}
 
     def __init__(self, cells: np.ndarray) -> None:
-        self.cells, self.counts = cells, cells.sum((1, 2))
+        self.cells = cells
+        self.counts = cells.sum((1, 2))
         self.signs = [np.sign(np.subtract.outer(*[np.arange(bins, dtype=float)] * 2)) for bins in cells.shape[1:]]
         margins = cells.sum((0, 2)), cells.sum((0, 1))
         means = [signs @ margin / margin.sum() for signs, margin in zip(self.signs, margins, strict=True)]
         self.kernels = [signs - np.subtract.outer(mean, mean) for signs, mean in zip(self.signs, means, strict=True)]
 
     def row_estimate(self) -> float:
-        (first, second), cells = self.signs, self.cells.sum(0)
+        first, second = self.signs
+        cells = self.cells.sum(0)
         row_products = first @ cells.sum(1) @ cells @ (second @ cells.sum(0))
         return circular_delta(np.vdot(cells, first @ cells @ second.T), row_products, 0, 0, cells.sum())
 

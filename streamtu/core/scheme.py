@@ -19,7 +19,7 @@ class Scheme:
     - "together": the same range of every sample;
     - "stripes": a range of one sample's rows, against every row of every sample;
     - "joint stripes": the same range of every sample, against every row;
-    - "runs": a multiple of `group` whole runs of every sample.
+    - "runs": a multiple of `window_runs` whole runs of every sample.
     """
 
     route: str
@@ -29,7 +29,7 @@ class Scheme:
     task_bytes: int  # held by a task, besides the sources' buffers
     run_bytes: int  # of summary, for each run
     fit_bytes: int = 0  # held while fitting to the pilot sample
-    group: int = 1
+    window_runs: int = 1  # runs that a piece may not part
 
     @property
     def seconds(self) -> float:

@@ -14,7 +14,10 @@ class SubsetTable(Table):
 
     def __init__(self, counts: np.ndarray, sums: np.ndarray, order: int, squares: float) -> None:
         self.squares = squares  # the sum of h² over all subsets
-        self.counts, self.sums, self.order, self.arity = counts, sums, order, sums.ndim
+        self.counts = counts
+        self.sums = sums
+        self.order = order
+        self.arity = sums.ndim
 
     def _run_axes(self) -> dict[str, int]:
         return {"counts": 1, "sums": self.arity}
@@ -71,14 +74,16 @@ class SubsetTable(Table):
         """
         if self.order == 1:
             return None
-        lower, variance = self._variance(self.order - 1), centred_variance(self.centred, self.weights)
+        lower = self._variance(self.order - 1)
+        variance = centred_variance(self.centred, self.weights)
         if variance > 1e-18 * lower:
             unfolded = (self.weights * self.centred).reshape(len(self), -1)
             squares = np.linalg.eigvalsh(unfolded @ unfolded.T)
             size = abs(self.run_estimate()) * math.sqrt(
                 math.factorial(self.order) * squares[-1] / squares.sum() / variance
             )
-            excess, explained = lower / (self.order * variance), size ** (2 / self.order)
+            excess = lower / (self.order * variance)
+            explained = size ** (2 / self.order)
             if excess < 1.3 * explained + 4:
                 return None
         elif lower == 0:

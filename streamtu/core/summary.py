@@ -21,7 +21,8 @@ def merge(*summaries: Sums) -> Sums:
     merged = {}
     for name in dict.fromkeys(name for summary in summaries for name in summary):
         patches = [summary[name] for summary in summaries if name in summary]
-        first, last = min(p.first for p in patches), max(p.first + len(p.values) for p in patches)
+        first = min(p.first for p in patches)
+        last = max(p.first + len(p.values) for p in patches)
         total = np.zeros((last - first, *patches[0].values.shape[1:]), patches[0].values.dtype)
         for patch in patches:
             total[patch.first - first :][: len(patch.values)] += patch.values

@@ -132,7 +132,8 @@ class Means(Table):
     order = arity = 1
 
     def __init__(self, counts: np.ndarray, sums: np.ndarray, blocks: np.ndarray | None = None) -> None:
-        self.counts, self.sums = counts, sums
+        self.counts = counts
+        self.sums = sums
         self.blocks = blocks  # the U_j within the windows
 
     def row_estimate(self) -> float:
@@ -149,7 +150,9 @@ class Pairs(Table):
     definite = True
 
     def __init__(self, counts: np.ndarray, sums: np.ndarray, selves: np.ndarray) -> None:
-        self.counts, self.sums, self.selves = counts, sums, selves
+        self.counts = counts
+        self.sums = sums
+        self.selves = selves
 
     def row_estimate(self) -> float:
         rows = self.counts.sum()
@@ -202,6 +205,7 @@ def free_terms(runs: int, order: int) -> int:
 
 def centred_variance(centred: np.ndarray, weights: np.ndarray) -> float:
     """The variance that these centred terms give their weighted mean."""
-    runs, order = len(centred), centred.ndim
+    runs = len(centred)
+    order = centred.ndim
     squares = np.square(weights * centred).sum()
     return float(math.factorial(order) * squares * math.comb(runs, order) / free_terms(runs, order))

@@ -23,7 +23,8 @@ class TwoSampleTable(Table):
     definite = True
 
     def __init__(self, counts: np.ndarray, sums: np.ndarray, matches: np.ndarray | None) -> None:
-        self.counts, self.sums = counts, sums
+        self.counts = counts
+        self.sums = sums
         self.matches = matches  # each run's sum of k(x_i, y_i)
         self.rows = counts.sum(0)  # N and M, which a part of the table keeps
 

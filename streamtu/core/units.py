@@ -90,7 +90,8 @@ class Cutter:
         else:
             runs = deal(place, size, self._seed, len(self))
             order = np.argsort(runs, kind="stable")
-            first, edges = 0, np.concatenate([[0], np.cumsum(np.bincount(runs, minlength=len(self)))])
+            first = 0
+            edges = np.concatenate([[0], np.cumsum(np.bincount(runs, minlength=len(self)))])
             blocks = tuple(block.take(order, axis=0) for block in blocks)
         self.counts[first : first + len(edges) - 1] += edges[1:] - edges[:-1]
         return first, edges, blocks

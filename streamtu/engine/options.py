@@ -37,6 +37,13 @@ class Engine:
         "cpu".
     progress
         Show a progress bar on standard error, when that is a terminal and the job is long.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    >>> tu.plan((x, y), tu.MMD(), engine=tu.Engine(workers=1, memory="1GB")).workers
+    1
     """
 
     scheduler: Any = None

@@ -20,7 +20,8 @@ def cut(sources: Sequence[Source], scheme: Scheme) -> list[Piece]:
     wanted = min(MOST_PIECES, max(1, round(30 * math.sqrt(scheme.seconds)))) if scheme.seconds > 2e-3 else 1
     if scheme.reading == "runs":
         return _whole_runs(scheme, wanted)
-    joint, striped = scheme.reading in ("together", "joint stripes"), scheme.reading.endswith("stripes")
+    joint = scheme.reading in ("together", "joint stripes")
+    striped = scheme.reading.endswith("stripes")
     leaders = [max(sources, key=lambda source: source.unit_rows)] if joint else sources
     pieces = []
     for sample, source in enumerate(leaders):
@@ -41,7 +42,7 @@ def cut(sources: Sequence[Source], scheme: Scheme) -> list[Piece]:
 
 def _whole_runs(scheme: Scheme, wanted: int) -> list[Piece]:
     runs = scheme.runs
-    groups = -(-runs.count // scheme.group)
-    cuts = np.minimum(split_points(groups, min(wanted, groups)) * scheme.group, runs.count)
+    groups = -(-runs.count // scheme.window_runs)
+    cuts = np.minimum(split_points(groups, min(wanted, groups)) * scheme.window_runs, runs.count)
     reads = zip(*(pairwise(runs.edges(sample, cuts).tolist()) for sample in range(len(runs.rows))), strict=True)
     return [Piece(0, *span, read) for span, read in zip(pairwise(cuts.tolist()), reads, strict=True)]

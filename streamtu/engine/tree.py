@@ -26,7 +26,8 @@ class Tree:
     """Holds each finished node until its siblings are finished too."""
 
     def __init__(self, pieces: int) -> None:
-        self.pieces, self.root = pieces, Node(depth(pieces), 0)
+        self.pieces = pieces
+        self.root = Node(depth(pieces), 0)
         self.finished: dict[Node, Sums] = {}
 
     def covered(self, node: Node) -> range:

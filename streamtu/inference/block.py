@@ -24,6 +24,21 @@ class Block(Method):
     subsets
         "drawn" gives T_{m,1}, the mean of I_j = l^(−1/2) × the sum of h over l subsets of block j, drawn with
         replacement. "all" gives the B-test, the mean of the blocks' U-statistics.
+
+    References
+    ----------
+    Ho, H.-C. and Shieh, G. S. (2006). Two-stage U-statistics for hypothesis testing. Scandinavian Journal of
+    Statistics, 33, 861–873.
+
+    Zaremba, W., Gretton, A. and Blaschko, M. (2013). B-test: a non-parametric, low variance kernel two-sample test.
+    Advances in Neural Information Processing Systems, 26.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    >>> tu.u_test((x, y + 1), tu.MMD(), method=tu.Block()).verdict
+    'rejected'
     """
 
     blocks: int | None = None

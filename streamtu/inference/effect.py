@@ -43,11 +43,14 @@ class Uncertainty:
     """
 
     def __init__(self, table: Table, estimate: float, *, signed: bool, inflation: float = 1.0) -> None:
-        self._estimate, self._signed, self._freedom = estimate, signed, max(1, len(table) - 1)
+        self._estimate = estimate
+        self._signed = signed
+        self._freedom = max(1, len(table) - 1)
         inflation *= shortfall(table)
         self._variance = centred_variance(table.centred, table.weights) * inflation**table.order + table.next_variance()
         self._third = self._along = 0.0
-        runs, shares = len(table), table.sizes / table.sizes.sum()
+        runs = len(table)
+        shares = table.sizes / table.sizes.sum()
         if table.definite:
             form = inflation * table.weights * table.centred
             self._third = max(0.0, 8 * float(np.vdot(form @ form, form.T)))
@@ -80,7 +83,8 @@ class Uncertainty:
 
     def interval(self) -> tuple[float, float]:
         """The values of θ that a two-sided test would not reject."""
-        limit, estimate = float(stdtrit(self._freedom, (1 + CONFIDENCE) / 2)), self._estimate
+        limit = float(stdtrit(self._freedom, (1 + CONFIDENCE) / 2))
+        estimate = self._estimate
         if self._signed:
             return estimate - limit * self._spread(0), estimate + limit * self._spread(0)
         top = max(estimate, 0.0)

@@ -21,6 +21,18 @@ class Full(Method):
         eigenvalues give, and can report far smaller p-values.
     n_resamples
         By default 999, and more where alpha is below 0.01.
+
+    References
+    ----------
+    Chwialkowski, K., Sejdinovic, D. and Gretton, A. (2014). A wild bootstrap for degenerate kernel tests. Advances in
+    Neural Information Processing Systems, 27.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    >>> tu.u_test((x, y + 0.2), tu.MMD(), method=tu.Full()).verdict
+    'rejected'
     """
 
     null: str = "resample"

@@ -18,6 +18,17 @@ class Incomplete(Method):
     ----------
     subsets
         N. The limit needs N / n → 0, and the default is n^0.8.
+
+    References
+    ----------
+    Blom, G. (1976). Some properties of incomplete U-statistics. Biometrika, 63, 573–580.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    >>> tu.u_test((x, y + 1), tu.MMD(), method=tu.Incomplete(subsets=500)).verdict
+    'rejected'
     """
 
     subsets: int | None = None
@@ -34,7 +45,8 @@ class Incomplete(Method):
         # The draws share rows, which adds the variance of the complete U-statistic. By Hoeffding's inequality, that
         # is at most k / n times the variance of h. It is far less at a degenerate null, but a signed h may be the
         # user's own, whose degeneracy is not relied on.
-        draws, share = units.table.counts.sum(), question.order / min(question.rows)
+        draws = units.table.counts.sum()
+        share = question.order / min(question.rows)
         pvalue = mean_pvalue(units.coarse, question.alternative, 1 + draws * (share if question.signed else share**2))
         return Outcome(
             statistic=units.estimate,

@@ -47,16 +47,21 @@ class Spectral:
         spread = math.sqrt(2 * np.dot(self.eigenvalues, self.eigenvalues) + self.variance)
         if spread == 0:
             return float(value <= 0)
-        weights, normal, x = 2 * self.eigenvalues / spread, self.variance / spread**2, value / spread
+        weights = 2 * self.eigenvalues / spread
+        normal = self.variance / spread**2
+        x = value / spread
         if abs(x) < 1e-3:  # the formula is 0 / 0 at the mean, and this is its limit
             return float(ndtr(-x - np.sum(weights**3) / 6))
         side = math.copysign(1, x)  # work in the upper tail of X or of −X
-        weights, x = side * weights, abs(x)
-        low, high = 0.0, 1 / max(weights.max(initial=0), 1e-12) * (1 - 1e-12)
+        weights = side * weights
+        x = abs(x)
+        low = 0.0
+        high = 1 / max(weights.max(initial=0), 1e-12) * (1 - 1e-12)
         s = min(x, high / 2)
         for _ in range(200):  # Newton's method on K'(s) = x, kept inside a bracket
             ratios = weights / (1 - s * weights)
-            excess, curvature = s * (np.dot(ratios, weights) / 2 + normal) - x, np.dot(ratios, ratios) / 2 + normal
+            excess = s * (np.dot(ratios, weights) / 2 + normal) - x
+            curvature = np.dot(ratios, ratios) / 2 + normal
             if abs(excess) < 1e-10 * x or high - low < 1e-14 * high:
                 break
             low, high = (low, s) if excess > 0 else (s, high)

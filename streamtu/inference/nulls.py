@@ -70,7 +70,8 @@ def flip_pvalue(
 ) -> float:
     """(1 + resamples at least as extreme) / (1 + resamples), where `statistic` maps rows of signs to values."""
     orient = {"greater": np.positive, "less": np.negative, "two-sided": np.abs}[alternative]
-    step, extreme = max(1, 2**21 // len(table) ** max(1, table.order - 1)), 0
+    step = max(1, 2**21 // len(table) ** max(1, table.order - 1))
+    extreme = 0
     for start in range(0, count, step):
         shape = (min(step, count - start), len(table))
         bits = np.unpackbits(np.frombuffer(rng.bytes(-(-math.prod(shape) // 8)), np.uint8), count=math.prod(shape))
@@ -82,7 +83,8 @@ def flip_pvalue(
 
 def resampled_pvalue(table: Table, alternative: str, count: int, rng: np.random.Generator) -> float:
     """The p-value of the run-level estimate, among its values with the signs of runs flipped."""
-    form, rest = null_form(table), math.sqrt(table.next_variance())
+    form = null_form(table)
+    rest = math.sqrt(table.next_variance())
 
     def estimates(signs: np.ndarray) -> np.ndarray:
         return flipped(form, signs) + rest * rng.standard_normal(len(signs))
@@ -95,10 +97,12 @@ def mean_pvalue(table: Table, alternative: str, inflation: float = 1.0) -> float
 
     The variance is the bootstrap's with unlimited resamples, which has a closed form, without its bias.
     """
-    mean, error = table.run_estimate(), math.sqrt(centred_variance(table.centred, table.weights))
+    mean = table.run_estimate()
+    error = math.sqrt(centred_variance(table.centred, table.weights))
     corrected = mean
     if error > 0:
-        t, skew = mean / error, np.sum((table.weights * table.centred / error) ** 3)
+        t = mean / error
+        skew = np.sum((table.weights * table.centred / error) ** 3)
         corrected = error * (t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6)
     error *= math.sqrt(inflation)
     return max(student_pvalue(value, error, len(table) - 1, alternative) for value in (mean, corrected))

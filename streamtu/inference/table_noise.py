@@ -96,7 +96,8 @@ def fit_table_noise(table: Table, *, set_aside: bool) -> TableNoise | None:
     if not table.terms.any():
         return None
     counts = table.sample_counts
-    rows, units = counts.sum(1), counts.shape[1]
+    rows = counts.sum(1)
+    units = counts.shape[1]
     own = (
         [table.mean_products(each, each) for each in range(len(rows))]
         if table.definite

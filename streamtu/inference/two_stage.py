@@ -32,6 +32,18 @@ class TwoStage(Method):
         level with few blocks. "resample" flips the signs of runs. "hermite" is the bare limit.
     n_resamples
         For the nulls that resample. By default 999, and more where alpha is below 0.01.
+
+    References
+    ----------
+    Ho, H.-C. and Shieh, G. S. (2006). Two-stage U-statistics for hypothesis testing. Scandinavian Journal of
+    Statistics, 33, 861–873.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    >>> tu.u_test((x, y + 0.5), tu.MMD(), method=tu.TwoStage(order=3, blocks=8)).blocks
+    8
     """
 
     order: int = 2
@@ -151,7 +163,8 @@ def two_stage(blocks: np.ndarray, estimate: np.ndarray | float, order: int) -> n
 
     The mean over t-subsets is an elementary symmetric polynomial, built one order at a time in O(m t).
     """
-    centred, count = blocks - np.expand_dims(estimate, -1), blocks.shape[-1]
+    centred = blocks - np.expand_dims(estimate, -1)
+    count = blocks.shape[-1]
     partial = np.cumsum(centred, axis=-1)
     for degree in range(1, order):
         partial = np.cumsum(centred[..., degree:] * partial[..., :-1], axis=-1)

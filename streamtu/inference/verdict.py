@@ -112,7 +112,8 @@ def _coincidence_pvalue(units: Units, shifts: Shifts) -> dict[str, float]:
     The pilot's stretches may all fall at one phase of a cycle. But cos a cos b = (cos(a − b) + cos(a + b)) / 2, so the
     product of two waves swings by as much as it is off centre, and the units show that swing.
     """
-    coincidence, noise = shifts.coincidence, units.noise
+    coincidence = shifts.coincidence
+    noise = units.noise
     if noise and noise.is_cyclic:
         coincidence = max(coincidence, len(noise.table) * noise.variance * (1 / noise.inflation - 1))
     return {"shifted": float(chdtrc(1, max(units.estimate, 0) / coincidence))} if coincidence else {}

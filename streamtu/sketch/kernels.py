@@ -48,10 +48,13 @@ class Geometry:
 
     def features(self, frequencies: int, rng: np.random.Generator) -> FeatureMap:
         """A map whose inner product is near the kernel, up to terms in one row alone, which no statistic sees."""
-        shape, top, weights = self.kernel.shape, self.kernel.bandwidth, np.full(self.rungs, 1 / self.rungs)
+        shape = self.kernel.shape
+        top = self.kernel.bandwidth
+        weights = np.full(self.rungs, 1 / self.rungs)
         if shape == "distance":
             # r = √(2/π) ∫ 1 − exp(−r² / 2s²) ds, summed over s in halves. Those above the top add up to one more top.
-            shape, top = "gaussian", 2 * self.ladder.bandwidth
+            shape = "gaussian"
+            top = 2 * self.ladder.bandwidth
             weights = self.gain * math.sqrt(2 / math.pi) * math.log(2) * top / 2.0 ** np.arange(self.rungs)
             weights[0] *= 2
         columns = self.encoding.width

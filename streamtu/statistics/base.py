@@ -61,7 +61,9 @@ class Model(ABC):
     features: int | None = None
 
     def __init__(self, scheme: Scheme, encodings: Sequence[Encoding | Unchanged]) -> None:
-        self.scheme, self.runs, self.encodings = scheme, scheme.runs, tuple(encodings)
+        self.scheme = scheme
+        self.runs = scheme.runs
+        self.encodings = tuple(encodings)
 
     @abstractmethod
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums: ...

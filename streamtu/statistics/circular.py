@@ -39,12 +39,24 @@ class CircularAssociation(Statistic):
         about equal share, within which angles tie. "auto" is exact for small inputs, and otherwise 128.
     period
         One full turn, such as 360, by which angles are wrapped. Without it, each column must lie within one turn.
+
+    References
+    ----------
+    Fisher, N. I. and Lee, A. J. (1982). Nonparametric measures of angular-angular association. Biometrika, 69, 315–321.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> morning = np.random.default_rng(0).uniform(0, 360, 200)
+    >>> tu.u_statistic((morning, morning + 90), tu.CircularAssociation(period=360))
+    1.0
     """
 
     features: int | str | None = "auto"
     _: KW_ONLY
     period: float | None = None
-    order, degeneracy = 3, 1
+    order = 3
+    degeneracy = 1
     sample_counts: ClassVar[tuple[int, ...]] = (1, 2)
     signed: ClassVar[bool] = True
     relates: ClassVar[bool] = True
@@ -73,7 +85,14 @@ class CircularAssociation(Statistic):
         runs = table_runs(sources, request, exact=exact)
         if exact:
             return product_scheme(sources, runs, 4)
-        return Scheme("features", runs, "together", 8e-8, tile_bytes(sources, 8), 48 * self._bins**2)
+        return Scheme(
+            route="features",
+            runs=runs,
+            reading="together",
+            row_seconds=8e-8,
+            task_bytes=tile_bytes(sources, 8),
+            run_bytes=48 * self._bins**2,
+        )
 
     def fit(self, pilots: Sequence[Pilot], scheme: Scheme, rng: np.random.Generator) -> Model:
         if scheme.route == "features":
@@ -117,7 +136,8 @@ class ByBins(CircularModel):
         self.features = max(self.shape)
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
-        cutter, size = Cutter(self.runs, 0, piece.start, piece.stop), math.prod(self.shape)
+        cutter = Cutter(self.runs, 0, piece.start, piece.stop)
+        size = math.prod(self.shape)
         cells = np.zeros((len(cutter), size))
         for place, rows in self.walk(sources, range(len(sources)), piece.start, piece.stop, np.float64):
             a, b = (

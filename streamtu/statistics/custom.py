@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import pairwise
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -47,6 +47,19 @@ class CustomStatistic(Statistic):
     route
         "exact" sums all C(n, k) subsets. "windows" sums those within short windows of rows, in linear time and with
         less power. "auto" is exact up to 2 × 10⁸ subsets.
+
+    References
+    ----------
+    Hoeffding, W. (1948). A class of statistics with asymptotically normal distribution. Annals of Mathematical
+    Statistics, 19, 293–325.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 1000))
+    >>> kendall = tu.CustomStatistic(lambda a, b: np.sign(a - b).prod(axis=1), order=2, degeneracy=0)
+    >>> tu.u_test((x, x + y), kendall).verdict
+    'rejected'
     """
 
     h: Callable[..., np.ndarray]
@@ -70,11 +83,11 @@ class CustomStatistic(Statistic):
         check_choice("route", self.route, ("auto", "exact", "windows"))
 
     def scheme(self, sources: Sequence[Source], request: Request) -> Scheme:
-        rows, k, columns = tuple(s.rows for s in sources), self.order, sum(len(s.columns) for s in sources)
-        subsets, held = (
-            math.comb(rows[0], k),
-            tile_bytes(sources, columns) + 32 * (k + 2) * batch_size(columns) * columns,
-        )
+        k = self.order
+        rows = tuple(source.rows for source in sources)
+        columns = sum(len(source.columns) for source in sources)
+        subsets = math.comb(rows[0], k)
+        held = tile_bytes(sources, columns) + 32 * (k + 2) * batch_size(columns) * columns
         usual = min(USUAL_RUNS, round(2 ** (17 / k)))
         runs = Runs.over(rows, request.blocks, max(2, k), usual) if request.blocks > 1 else Runs(rows, 1, 1)
         fits = runs.count**k <= MOST_CELLS
@@ -82,9 +95,17 @@ class CustomStatistic(Statistic):
             way_out = "fewer blocks" if (2 * k) ** k <= MOST_CELLS and request.chosen else "Incomplete() or Block()"
             raise InputError(f"exact sums of order {k} over {runs.count} runs need too large a table: use {way_out}")
         if self.route == "exact" or (self.route == "auto" and fits and (subsets <= EXACT_SUBSETS or k == 1)):
-            reading = "together" if k == 1 else "joint stripes"
-            held += (k > 1) * 24 * rows[0] * columns
-            return Scheme("exact", runs, reading, 3e-9 * subsets / rows[0], held, 96 * runs.count ** (k - 1))  # type: ignore[arg-type]
+            if k > 1:  # a stripe then holds all the rows before it
+                held += 24 * rows[0] * columns
+            reading: Literal["together", "joint stripes"] = "together" if k == 1 else "joint stripes"
+            return Scheme(
+                route="exact",
+                runs=runs,
+                reading=reading,
+                row_seconds=3e-9 * subsets / rows[0],
+                task_bytes=held,
+                run_bytes=96 * runs.count ** (k - 1),
+            )
         if not request.windows:
             raise InputError(
                 f"this method needs the whole-sample sums of h, over {subsets:.2g} subsets: "
@@ -92,11 +113,21 @@ class CustomStatistic(Statistic):
             )
         blocks, group = self._windows(rows[0], request)
         each = math.comb(group * -(-rows[0] // blocks), k) / (group * rows[0] / blocks)
-        return Scheme("windows", Runs(rows, blocks, 1), "runs", 1e-8 * k * each, held + 2**27, 64, group=group)
+        return Scheme(
+            route="windows",
+            runs=Runs(rows, blocks, 1),
+            reading="runs",
+            row_seconds=1e-8 * k * each,
+            task_bytes=held + 2**27,
+            run_bytes=64,
+            window_runs=group,
+        )
 
     def _windows(self, rows: int, request: Request) -> tuple[int, int]:
         """m and K: the longest windows that the budget allows, as up to four blocks each."""
-        k, budget, longest = self.order, max(ROW_SUBSETS, WINDOW_SUBSETS / rows), self.order
+        k = self.order
+        budget = max(ROW_SUBSETS, WINDOW_SUBSETS / rows)
+        longest = self.order
         while math.comb(longest + 1, k) / (longest + 1) <= budget and longest < min(rows // FEWEST_WINDOWS, 2**12):
             longest += 1
         if rows < FEWEST_WINDOWS * k:
@@ -154,7 +185,8 @@ def subsets_in_order(items: int, size: int, step: int) -> Iterator[tuple[int, li
     """Batches of all subsets, as (first rank, members from the largest). Those of the first n items come first."""
     below = [np.array([math.comb(item, place) for item in range(items)]) for place in range(size, 0, -1)]
     for start in range(0, math.comb(items, size), step):
-        ranks, members = np.arange(start, min(start + step, math.comb(items, size))), []
+        ranks = np.arange(start, min(start + step, math.comb(items, size)))
+        members = []
         for counts in below:
             members.append(counts.searchsorted(ranks, "right") - 1)
             ranks = ranks - counts[members[-1]]
@@ -181,14 +213,17 @@ class BySubsets(CustomModel):
 
     def _add_subsets(self, sources: Sequence[Source], piece: Piece, stripe: Cutter, sums: np.ndarray) -> float:
         """Gather a batch of smaller subsets once, and complete it with each later row in turn."""
-        rest, count, squares = self.statistic.order - 1, self.runs.count, 0.0
+        rest = self.statistic.order - 1
+        count = self.runs.count
+        squares = 0.0
         rows = np.hstack(self.held(sources, range(len(sources)), piece._replace(start=0), np.float64))
         _, edges, _ = stripe(piece.start, rows[piece.start :])
         run_of = np.repeat(np.arange(count), np.diff(self.runs.edges(0)))
         step = batch_size(rows.shape[1])
         repeated = np.broadcast_to(rows[:, None], (len(rows), step, rows.shape[1]))
         for rank, members in subsets_in_order(piece.stop - 1, rest, step):
-            others, earliest = [rows[member] for member in members], members[0][0] + 1
+            others = [rows[member] for member in members]
+            earliest = members[0][0] + 1
             cells = np.ravel_multi_index([run_of[member] for member in members], (count,) * rest)
             for run, (start, stop) in enumerate(pairwise(edges + piece.start)):
                 if stop <= earliest:
@@ -211,9 +246,13 @@ class ByWindows(CustomModel):
     """Every subset within each block, and within each window of a few blocks."""
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
-        blocks, windows, sizes, group = [], [], [], self.scheme.group
+        blocks = []
+        windows = []
+        sizes = []
+        group = self.scheme.window_runs
         for _, (edges, *_), tile in whole_runs(self, sources, piece):
-            rows, window_edges = np.hstack(tile), np.append(edges[:-1:group], edges[-1])
+            rows = np.hstack(tile)
+            window_edges = np.append(edges[:-1:group], edges[-1])
             blocks.append(self._means(rows, edges))
             windows.append(self._means(rows, window_edges) if group > 1 else blocks[-1])
             sizes.append(np.diff(window_edges).astype(float))
@@ -223,7 +262,9 @@ class ByWindows(CustomModel):
 
     def _means(self, rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """The U-statistic of the rows between each edge and the next."""
-        sizes, means, batch = np.diff(edges), np.zeros(len(edges) - 1), batch_size(rows.shape[1])
+        sizes = np.diff(edges)
+        means = np.zeros(len(edges) - 1)
+        batch = batch_size(rows.shape[1])
         for size in np.unique(sizes).tolist():
             alike = np.flatnonzero(sizes == size)
             stacked = rows[edges[alike] + np.arange(size)[:, None]]  # (place, group, column)

@@ -19,13 +19,21 @@ GROUPS = 1024
 
 
 def draws_scheme(sources: Sequence[Source], request: Request, order: int) -> Scheme:
-    rows, columns = tuple(source.rows for source in sources), sum(len(source.columns) for source in sources)
+    rows = tuple(source.rows for source in sources)
+    columns = sum(len(source.columns) for source in sources)
     per_block = math.ceil(max(rows) / request.blocks * columns / RUN_CELLS)
     runs = Runs(rows, request.blocks, min(per_block, min(rows) // (request.blocks * order)))
     width = sum(map(widest, sources))
     held = math.ceil(max(rows) / runs.count) * (24 * columns + 16 * width) + 32 * order * batch_size(columns) * width
     seconds = 2e-9 * columns + 5e-8 * order * request.draws * request.blocks / max(rows)
-    return Scheme("draws", runs, "runs", seconds, held + tile_bytes(sources, width), 64)
+    return Scheme(
+        route="draws",
+        runs=runs,
+        reading="runs",
+        row_seconds=seconds,
+        task_bytes=held + tile_bytes(sources, width),
+        run_bytes=64,
+    )
 
 
 def batch_size(columns: int) -> int:
@@ -46,7 +54,9 @@ def draw_subsets(sizes: np.ndarray, order: int, rng: np.random.Generator) -> lis
 
 def whole_runs(model: Model, sources: Sequence[Source], piece: Piece) -> Iterator[tuple[int, list[np.ndarray], Rows]]:
     """A piece's runs, a tile of them at a time: (the first, the edges in each sample's tile, the encoded tiles)."""
-    runs, group, samples = model.runs, model.scheme.group, range(len(sources))
+    runs = model.runs
+    group = model.scheme.window_runs
+    samples = range(len(sources))
     rows = tile_rows(sum(len(source.columns) for source in sources))
     step = group * max(1, rows * runs.count // (group * max(runs.rows)))
     cuts = np.append(np.arange(piece.start, piece.stop, step), piece.stop)
@@ -60,16 +70,23 @@ class ByDraws:
     """Sums of a model's h over `draws` subsets of each block, in independent groups, which give a variance."""
 
     def __init__(self, model: Model, order: int, draws: int, seed: int) -> None:
-        self.model, self.order, self.draws, self.seed, runs = model, order, draws, seed, model.runs
+        self.model = model
+        self.order = order
+        self.draws = draws
+        self.seed = seed
+        runs = model.runs
         self.groups = math.ceil(min(draws, GROUPS / runs.blocks) / runs.per_block)  # in each run
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
-        runs, groups = self.model.runs, self.groups
+        runs = self.model.runs
+        groups = self.groups
         index = np.arange(piece.start * groups, piece.stop * groups + 1)
         cuts = nested_points(self.draws * runs.blocks, runs.blocks, runs.per_block * groups, index)
-        sums, step = np.zeros(len(cuts) - 1), batch_size(sum(len(source.columns) for source in sources))
+        sums = np.zeros(len(cuts) - 1)
+        step = batch_size(sum(len(source.columns) for source in sources))
         for first, edges, tiles in whole_runs(self.model, sources, piece):
-            rng, offset = np.random.default_rng([self.seed, first]), (first - piece.start) * groups
+            rng = np.random.default_rng([self.seed, first])
+            offset = (first - piece.start) * groups
             own = cuts[offset : offset + (len(edges[0]) - 1) * groups + 1]
             for start in range(own[0], own[-1], step):
                 group = np.repeat(np.arange(len(own) - 1), np.diff(own.clip(start, start + step)))

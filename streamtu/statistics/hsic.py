@@ -11,8 +11,26 @@ from streamtu.statistics.independence import MOST_FEATURES, IndependenceStatisti
 class HSIC(IndependenceStatistic):
     """The Hilbert-Schmidt independence criterion, by the estimator of Song et al. (2012). The null: independence.
 
-    The data is `(x, y)`, with the same rows and any columns. The options are those of `MMD`, and apply to each side
-    on its own. `features` counts one side's: by default 128, and 256 for a side of more than eight coordinates.
+    The data is `(x, y)`, with the same rows and any columns.
+
+    Parameters
+    ----------
+    bandwidth, scale, kernel
+        As for `MMD`. They apply to each side on its own.
+    features
+        As for `MMD`, but a count is one side's: by default 128, and 256 for a side of more than eight coordinates.
+
+    References
+    ----------
+    Song, L., Smola, A., Gretton, A., Bedo, J. and Borgwardt, K. (2012). Feature selection via dependence maximization.
+    Journal of Machine Learning Research, 13, 1393–1434.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    >>> tu.u_test((x, x**2 + y), tu.HSIC()).verdict
+    'rejected'
     """
 
     bandwidth: float | str = "auto"

@@ -30,7 +30,8 @@ MOST_FEATURES = 1024  # a side: each run's sums have the product of both sides' 
 class IndependenceStatistic(Statistic):
     """The squared distance between the joint embedding and the product of the margins'. A subclass gives the kernel."""
 
-    order, degeneracy = 4, 1
+    order = 4
+    degeneracy = 1
     relates: ClassVar[bool] = True
     finding: ClassVar[str] = "The two sides are related"
     no_finding: ClassVar[str] = "No relation was found between the two sides"
@@ -44,13 +45,22 @@ class IndependenceStatistic(Statistic):
 
     def scheme(self, sources: Sequence[Source], request: Request) -> Scheme:
         exact = kernels.is_exact(self.features, product_work(sources))
-        runs, widths = table_runs(sources, request, exact=exact), [kernels.widest(source) for source in sources]
+        runs = table_runs(sources, request, exact=exact)
+        widths = [kernels.widest(source) for source in sources]
         if exact:
             return product_scheme(sources, runs, sum(widths))
         sizes = [self._features(width) + 16 for width in widths]
         seconds = (math.prod(sizes) + sum(sizes) * (sum(len(source.columns) for source in sources) + 32)) * 1e-11
         held = tile_bytes(sources, sum(widths)) + sum(sizes) * (16 * _STEP + 8 * sum(widths))
-        return Scheme("features", runs, "together", seconds, held, 32 * math.prod(sizes), 40 * sum(sizes) * max(widths))
+        return Scheme(
+            route="features",
+            runs=runs,
+            reading="together",
+            row_seconds=seconds,
+            task_bytes=held,
+            run_bytes=32 * math.prod(sizes),
+            fit_bytes=40 * sum(sizes) * max(widths),
+        )
 
     def fit(self, pilots: Sequence[Pilot], scheme: Scheme, rng: np.random.Generator) -> Model:
         options: dict[str, Any] = {"scale": self.scale, "most_rungs": MOST_RUNGS}
@@ -71,14 +81,16 @@ class IndependenceStatistic(Statistic):
 class IndependenceModel(Model):
     def __init__(self, scheme: Scheme, sides: Sequence[Geometry]) -> None:
         super().__init__(scheme, [side.encoding for side in sides])
-        self.geometries, self.gain = sides, sides[0].gain * sides[1].gain
+        self.geometries = sides
+        self.gain = sides[0].gain * sides[1].gain
         self.bandwidths = tuple(side.bandwidths for side in sides if side.bandwidths)
 
     def h(self, *members: Rows) -> np.ndarray:
         """Four rows make two pairs in three ways. h is the covariance of the two kernels' sums across those ways."""
         ways = []
         for side, geometry in enumerate(self.geometries):
-            (a, b, c, d), k = (member[side] for member in members), geometry.kernel.between
+            a, b, c, d = (member[side] for member in members)
+            k = geometry.kernel.between
             sums = np.array([k(a, b) + k(c, d), k(a, c) + k(b, d), k(a, d) + k(b, c)])
             ways.append(sums - sums.mean(0))
         return self.gain * (ways[0] * ways[1]).sum(0) / 4
@@ -108,7 +120,8 @@ class IndependenceModel(Model):
 class ByKernels(IndependenceModel, ByProducts):
     def __init__(self, scheme: Scheme, sides: Sequence[Geometry], dtype: Any) -> None:
         super().__init__(scheme, sides)
-        self.kernels, self.dtype = tuple(side.kernel for side in sides), dtype
+        self.kernels = tuple(side.kernel for side in sides)
+        self.dtype = dtype
 
     def sides(self, rows: Rows) -> Rows:
         return rows
@@ -129,12 +142,15 @@ class ByCrossFeatures(IndependenceModel):
 
     def __init__(self, scheme: Scheme, sides: Sequence[Geometry], maps: Sequence[FeatureMap]) -> None:
         super().__init__(scheme, sides)
-        self.maps, self.features = maps, max(each.size for each in maps)
+        self.maps = maps
+        self.features = max(each.size for each in maps)
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
-        cutter, waves = Cutter(self.runs, 0, piece.start, piece.stop), [Waves(each) for each in self.maps]
+        cutter = Cutter(self.runs, 0, piece.start, piece.stop)
+        waves = [Waves(each) for each in self.maps]
         first, second = (np.zeros((len(cutter), each.size)) for each in self.maps)
-        cross, ones = np.zeros((*first.shape, second.shape[1])), np.ones(_STEP, np.float32)
+        cross = np.zeros((*first.shape, second.shape[1]))
+        ones = np.ones(_STEP, np.float32)
         for place, rows in self.walk(sources, [0, 1], piece.start, piece.stop, np.float32):
             first_run, edges, rows = cutter(place, *rows)
             for run, span in short_spans(first_run, edges):

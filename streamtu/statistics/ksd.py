@@ -40,6 +40,18 @@ class KSD(Statistic):
         The gradient of log p, from an array of shape (rows, columns) to another, in the data's own units.
     bandwidth, scale, features, kernel
         As for `MMD`, except that "auto" is three bandwidths, and that the Laplace kernel is not smooth enough.
+
+    References
+    ----------
+    Liu, Q., Lee, J. D. and Jordan, M. I. (2016). A kernelized Stein discrepancy for goodness-of-fit tests.
+    International Conference on Machine Learning, 276–284.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x = np.random.default_rng(0).normal(size=(1000, 3))
+    >>> tu.u_test(x + 0.3, tu.KSD(score=lambda rows: -rows)).verdict  # against the standard normal law
+    'rejected'
     """
 
     score: Callable[[np.ndarray], np.ndarray]
@@ -48,7 +60,8 @@ class KSD(Statistic):
     features: int | str | None = "auto"
     _: KW_ONLY
     kernel: str = "gaussian"
-    order, degeneracy = 2, 1
+    order = 2
+    degeneracy = 1
     sample_counts: ClassVar[tuple[int, ...]] = (1,)
     finding: ClassVar[str] = "The sample does not fit the model"
     no_finding: ClassVar[str] = "No misfit was found between the sample and the model"
@@ -65,15 +78,33 @@ class KSD(Statistic):
         return 6 * min(max(64, columns), 256) if isinstance(self.features, str | None) else self.features
 
     def scheme(self, sources: Sequence[Source], request: Request) -> Scheme:
-        rows, columns = sources[0].rows, len(sources[0].columns)
+        rows = sources[0].rows
+        columns = len(sources[0].columns)
         exact = kernels.is_exact(self.features, rows**2 * (4 * columns + 2000.0))
-        runs, tile = table_runs(sources, request, exact=exact), tile_bytes(sources, 4 * columns)
+        runs = table_runs(sources, request, exact=exact)
+        tile = tile_bytes(sources, 4 * columns)
         if exact:
             held = tile + stripe_rows(rows) * (64 * columns + 160 * _TILE)
-            return Scheme("exact", runs, "joint stripes", rows * (4 * columns + 2000) * 1e-11, held, 32 * runs.count)
+            return Scheme(
+                route="exact",
+                runs=runs,
+                reading="joint stripes",
+                row_seconds=rows * (4 * columns + 2000) * 1e-11,
+                task_bytes=held,
+                run_bytes=32 * runs.count,
+            )
         size = self._features(columns) + 128
-        held, seconds = tile + size * (2**14 + 8 * columns), size * (2 * columns + 64) * 1e-11
-        return Scheme("features", runs, "together", seconds, held, 48 * size * (columns + 1), 40 * size * columns)
+        held = tile + size * (2**14 + 8 * columns)
+        seconds = size * (2 * columns + 64) * 1e-11
+        return Scheme(
+            route="features",
+            runs=runs,
+            reading="together",
+            row_seconds=seconds,
+            task_bytes=held,
+            run_bytes=48 * size * (columns + 1),
+            fit_bytes=40 * size * columns,
+        )
 
     def fit(self, pilots: Sequence[Pilot], scheme: Scheme, rng: np.random.Generator) -> Model:
         encoding = fit_linear(pilots, _ADVICE, each=self.scale)
@@ -87,21 +118,26 @@ class KSD(Statistic):
 class SteinModel(Model):
     def __init__(self, scheme: Scheme, geometry: Geometry, score: Callable[..., Any], pilot: Pilot) -> None:
         super().__init__(scheme, [Unchanged(_ADVICE)])
-        self.geometry, self.score, self.bandwidths = geometry, score, geometry.bandwidths
+        self.geometry = geometry
+        self.score = score
+        self.bandwidths = geometry.bandwidths
         self.gain = geometry.unit**-2
         self.points_and_scores(Unchanged(_ADVICE).pilot(pilot))
 
     def points_and_scores(self, rows: np.ndarray) -> Rows:
         """The rows in the kernel's coordinates, and the score with respect to those coordinates."""
-        encoding, scores = self.geometry.encoding, call_checked("score", self.score, [rows], rows.shape)
-        points, scores = (rows - encoding.centres) * encoding.factors, scores / encoding.factors
+        encoding = self.geometry.encoding
+        scores = call_checked("score", self.score, [rows], rows.shape)
+        points = (rows - encoding.centres) * encoding.factors
+        scores = scores / encoding.factors
         if (largest := max(np.abs(points).max(), np.abs(scores).max())) > RAW_LIMIT:
             raise InputError(f"a row or its score is {largest:.3g} times the data's spread: check the units of both")
         return points, scores
 
     def stein(self, squares: np.ndarray, products: np.ndarray, crossed: np.ndarray) -> np.ndarray:
         """u = k s·s' − 2 k' (crossed + d) − 4 k'' r², for k as a function of r², and crossed = (s − s')·(x − x')."""
-        kernel, total = self.geometry.kernel, np.zeros_like(squares)
+        kernel = self.geometry.kernel
+        total = np.zeros_like(squares)
         crossed = crossed + self.geometry.encoding.width
         for bandwidth in kernel.bandwidths:
             k = Kernel(kernel.shape, bandwidth)(squares) + 1
@@ -130,12 +166,15 @@ class BySteinKernel(SteinModel):
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
         (held,) = self.held(sources, [0], piece, np.float64)
-        stripe, cutter = Cutter(self.runs, 0, piece.start, piece.stop), Cutter(self.runs, 0)
-        (_, edges, _), (x, s) = stripe(piece.start, held), self.points_and_scores(held)
+        stripe = Cutter(self.runs, 0, piece.start, piece.stop)
+        cutter = Cutter(self.runs, 0)
+        _, edges, _ = stripe(piece.start, held)
+        x, s = self.points_and_scores(held)
         left = np.c_[(s * x).sum(1), np.ones(len(x)), -s, -x]
         sums = np.zeros((len(stripe), self.runs.count))
         for place, (rows,) in self.walk(sources, [0], 0, sources[0].rows, np.float64, _TILE):
-            (first, cuts, _), (y, t) = cutter(place, rows), self.points_and_scores(rows)
+            first, cuts, _ = cutter(place, rows)
+            y, t = self.points_and_scores(rows)
             values = self.stein(squared_distances(y, x), t @ s.T, np.c_[np.ones(len(y)), (t * y).sum(1), y, t] @ left.T)
             by_run = np.add.reduceat(np.add.reduceat(values, edges[:-1], axis=1), cuts[:-1])
             sums[:, first : first + len(by_run)] += by_run.T
@@ -155,12 +194,15 @@ class BySteinFeatures(SteinModel):
         self, scheme: Scheme, geometry: Geometry, score: Callable[..., Any], pilot: Pilot, features: FeatureMap
     ) -> None:
         super().__init__(scheme, geometry, score, pilot)
-        self.map, self.features = features, features.size
+        self.map = features
+        self.features = features.size
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
-        cutter, waves = Cutter(self.runs, 0, piece.start, piece.stop), Waves(self.map)
+        cutter = Cutter(self.runs, 0, piece.start, piece.stop)
+        waves = Waves(self.map)
         width = self.geometry.encoding.width + 1
-        cross, plain = np.zeros((len(cutter), width, self.map.size)), np.zeros((len(cutter), width))
+        cross = np.zeros((len(cutter), width, self.map.size))
+        plain = np.zeros((len(cutter), width))
         squares = np.zeros(len(cutter))
         for place, (rows,) in self.walk(sources, [0], piece.start, piece.stop, np.float64):
             points, scores = self.points_and_scores(rows)
@@ -174,7 +216,8 @@ class BySteinFeatures(SteinModel):
         }
 
     def finish(self, sums: dict[str, np.ndarray]) -> Embeddings:
-        counts, (cosines, sines) = sums["plain"][:, -1], np.split(sums["cross"], 2, axis=2)
+        counts = sums["plain"][:, -1]
+        cosines, sines = np.split(sums["cross"], 2, axis=2)
         cosines = cosines + sums["plain"][:, :, None]  # the features hold cos − 1
         omega = 2 * np.pi * self.map.frequencies.T.astype(float)
         xi = np.concatenate([cosines[:, :-1] - omega * sines[:, -1:], sines[:, :-1] + omega * cosines[:, -1:]], axis=2)

@@ -27,6 +27,18 @@ class MMD(TwoSampleStatistic):
         Row i of x goes with row i of y, and the two are never compared with each other.
     kernel
         "gaussian", "laplace" for exp(−‖x − y‖ / s), or "imq" for (1 + ‖x − y‖² / s²)^(−1/2).
+
+    References
+    ----------
+    Gretton, A., Borgwardt, K. M., Rasch, M. J., Schölkopf, B. and Smola, A. (2012). A kernel two-sample test. Journal
+    of Machine Learning Research, 13, 723–773.
+
+    Examples
+    --------
+    >>> import numpy as np, streamtu as tu
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    >>> tu.u_test((x, 1.5 * y), tu.MMD()).verdict
+    'rejected'
     """
 
     bandwidth: float | str = "auto"

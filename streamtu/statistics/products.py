@@ -21,7 +21,14 @@ def product_work(sources: Sequence[Source]) -> float:
 
 def product_scheme(sources: Sequence[Source], runs: Runs, width: int) -> Scheme:
     held = tile_bytes(sources, width) + stripe_rows(runs.rows[0]) * (40 * width + 96 * runs.count)
-    return Scheme("exact", runs, "joint stripes", product_work(sources) / runs.rows[0] * 1e-11, held, 160 * runs.count)
+    return Scheme(
+        route="exact",
+        runs=runs,
+        reading="joint stripes",
+        row_seconds=product_work(sources) / runs.rows[0] * 1e-11,
+        task_bytes=held,
+        run_bytes=160 * runs.count,
+    )
 
 
 class ByProducts(Model):
@@ -40,9 +47,11 @@ class ByProducts(Model):
         return self.kernels[0].shape == "sign"
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
-        samples, rows = range(len(sources)), self.runs.rows[0]
+        samples = range(len(sources))
+        rows = self.runs.rows[0]
         held = self.sides(self.held(sources, samples, piece, self.dtype))
-        totals, cutter = ProductSums(held, self.kernels, self.runs.count), Cutter(self.runs, 0)
+        totals = ProductSums(held, self.kernels, self.runs.count)
+        cutter = Cutter(self.runs, 0)
         for place, tile in self.walk(sources, samples, 0, rows, self.dtype):
             first, cuts, sides = cutter(place, *self.sides(tile))
             totals.add(sides, first, cuts)
@@ -51,7 +60,8 @@ class ByProducts(Model):
         by_run = totals.by_row()
         blocks = np.repeat(stripe.first + np.arange(len(stripe)), np.diff(edges)) // self.runs.per_block
         by_block = by_run.reshape(3, self.runs.blocks, self.runs.per_block, -1).sum(2)
-        whole, inner = by_block.sum(1), by_block[:, blocks, np.arange(len(blocks))]
+        whole = by_block.sum(1)
+        inner = by_block[:, blocks, np.arange(len(blocks))]
         alpha, beta = whole[:2] / (rows if self._circular else rows - 2)
         by_row = {
             "k": by_run[0],
@@ -66,12 +76,15 @@ class ByProducts(Model):
 
     def finish(self, sums: dict[str, np.ndarray]) -> ProductTable:
         """Sum (K_ij − α_i ∓ α_j + γ)(L_ij − β_i ∓ β_j + δ) over each pair of runs. The lower signs are the circle's."""
-        counts, (alpha, beta, both), n = sums["rows"], sums["means"].T, self.runs.rows[0]
+        counts = sums["rows"]
+        alpha, beta, both = sums["means"].T
+        n = self.runs.rows[0]
         half = np.outer(both, counts) + (-1 if self._circular else 1) * np.outer(alpha, beta) - sums["mixed"]
         centred = (sums["kl"] + sums["kl"].T) / 2 + half + half.T
         if self._circular:
             return ProductTable(counts, centred * 3 * n / (n - 2), sums["whole"], sums["inner"], circular_delta, None)
-        gamma, delta = alpha.sum() / (n - 1), beta.sum() / (n - 1)
+        gamma = alpha.sum() / (n - 1)
+        delta = beta.sum() / (n - 1)
         half = (delta * sums["k"] + gamma * sums["l"] + gamma * delta * np.outer(counts, counts)) / 2
         half -= np.outer(delta * alpha + gamma * beta, counts)
         centred = (centred + half + half.T) * self.gain * (n - 1) / (n - 3)

@@ -25,7 +25,8 @@ from streamtu.statistics.base import Model, Rows, Statistic, table_runs, tile_by
 class TwoSampleStatistic(Statistic):
     """h(Z, Z') = k(X, X') + k(Y, Y') − k(X, Y') − k(X', Y). A subclass gives the kernel."""
 
-    order, degeneracy = 2, 1
+    order = 2
+    degeneracy = 1
     compares: ClassVar[bool] = True
     finding: ClassVar[str] = "The samples differ"
     no_finding: ClassVar[str] = "No difference was found between the samples"
@@ -53,19 +54,35 @@ class TwoSampleStatistic(Statistic):
         return math.ceil(self.features / (2 * rungs))
 
     def scheme(self, sources: Sequence[Source], request: Request) -> Scheme:
-        rows, columns, width = sum(s.rows for s in sources), len(sources[0].columns), kernels.widest(sources[0])
+        rows = sum(s.rows for s in sources)
+        columns = len(sources[0].columns)
+        width = kernels.widest(sources[0])
         exact = kernels.is_exact(self.features, _work(sources))
-        runs, tile = table_runs(sources, request, exact=exact), tile_bytes(sources[: 1 + self.paired], 3 * width)
+        runs = table_runs(sources, request, exact=exact)
+        tile = tile_bytes(sources if self.paired else sources[:1], 3 * width)
         if exact:
             stripe = stripe_rows(max(runs.rows)) * (40 * width + 24 * runs.count)
-            return Scheme("exact", runs, "stripes", _work(sources) / rows * 1e-11, tile + stripe, 64 * runs.count)
+            return Scheme(
+                route="exact",
+                runs=runs,
+                reading="stripes",
+                row_seconds=_work(sources) / rows * 1e-11,
+                task_bytes=tile + stripe,
+                run_bytes=64 * runs.count,
+            )
         rungs = 1 if self.bandwidth != "auto" else kernels.MOST_RUNGS + kernels.DISTANCE_RUNGS
         frequencies = self._frequencies(width, rungs if self.features == "auto" else 1) + 64
         seconds = (self._frequencies(columns, 3) * (columns + 32) + 150 * columns) * 1e-11
         size = 2 * frequencies * (rungs if self.features == "auto" else 1)
         reading: Any = "together" if self.paired else "each"
         return Scheme(
-            "features", runs, reading, seconds, tile + 8 * frequencies * width, 48 * size, 40 * frequencies * width
+            route="features",
+            runs=runs,
+            reading=reading,
+            row_seconds=seconds,
+            task_bytes=tile + 8 * frequencies * width,
+            run_bytes=48 * size,
+            fit_bytes=40 * frequencies * width,
         )
 
     def fit(self, pilots: Sequence[Pilot], scheme: Scheme, rng: np.random.Generator) -> Model:
@@ -83,10 +100,13 @@ def _work(sources: Sequence[Source]) -> float:
 class TwoSampleModel(Model):
     def __init__(self, scheme: Scheme, geometry: Geometry, paired: bool) -> None:
         super().__init__(scheme, [geometry.encoding] * 2)
-        self.geometry, self.paired, self.bandwidths = geometry, paired, geometry.bandwidths
+        self.geometry = geometry
+        self.paired = paired
+        self.bandwidths = geometry.bandwidths
 
     def h(self, *members: Rows) -> np.ndarray:
-        ((x, y), (other_x, other_y)), k = members, self.geometry.kernel.between
+        (x, y), (other_x, other_y) = members
+        k = self.geometry.kernel.between
         return self.geometry.gain * (k(x, other_x) + k(y, other_y) - k(x, other_y) - k(other_x, y))
 
     def effect_scale(self, pilots: Sequence[Pilot]) -> EffectScale:
@@ -95,7 +115,8 @@ class TwoSampleModel(Model):
 
 def shift_scale(geometry: Geometry, pilots: Sequence[Pilot]) -> EffectScale:
     """The θ that comes of moving one typical column by δ of its standard deviations, for δ from 0 to 32."""
-    rng, gaps = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    gaps = []
     for pilot in pilots:
         points = geometry.encoding.pilot(pilot)
         first = np.arange(1024) % len(points)
@@ -136,7 +157,8 @@ class ByTiles(TwoSampleModel):
         self.dtype = dtype
 
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
-        own, kernel = piece.sample, self.geometry.kernel
+        own = piece.sample
+        kernel = self.geometry.kernel
         held, *pairs = self.held(sources, [0, 1] if self.paired and own == 0 else [own], piece, self.dtype)
         stripe = Cutter(self.runs, own, piece.start, piece.stop)
         _, edges, _ = stripe(piece.start, held)
@@ -172,7 +194,8 @@ class ByFeatures(TwoSampleModel):
 
     def __init__(self, scheme: Scheme, geometry: Geometry, paired: bool, features: FeatureMap) -> None:
         super().__init__(scheme, geometry, paired)
-        self.map, self.features = features, features.size
+        self.map = features
+        self.features = features.size
 
     def effect_scale(self, pilots: Sequence[Pilot]) -> EffectScale:
         """The scale is the kernel's, from which stratified frequencies stray by about one over their number."""
@@ -182,9 +205,12 @@ class ByFeatures(TwoSampleModel):
     def summarise(self, sources: Sequence[Source], piece: Piece) -> Sums:
         samples = [0, 1] if self.paired else [piece.sample]
         cutter = Cutter(self.runs, piece.sample, piece.start, piece.stop)
-        totals = {f"sums {name}": WaveSums(self.map, len(cutter)) for name in samples + ["gaps"] * self.paired}
+        names = [*samples, "gaps"] if self.paired else samples
+        totals = {f"sums {name}": WaveSums(self.map, len(cutter)) for name in names}
         for place, rows in self.walk(sources, samples, piece.start, piece.stop, np.float32):
-            first, edges, rows = cutter(place, *rows, *([rows[0] - rows[1]] if self.paired else []))
+            if self.paired:
+                rows = (*rows, rows[0] - rows[1])
+            first, edges, rows = cutter(place, *rows)
             for total, block in zip(totals.values(), rows, strict=True):
                 total.add(block, first, edges)
         sums = {name: Patch(cutter.first, total.totals()) for name, total in totals.items()}
