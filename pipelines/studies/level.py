@@ -7,7 +7,7 @@ import numpy as np
 
 import streamtu as tu
 from pipelines.studies.cases import CASES, METHODS, concordance, correlated, product, sample
-from pipelines.studies.simulate import cauchy, lognormal, normal, pvalues, rate, tied, two_samples
+from pipelines.studies.simulate import cauchy, default_and_full, lognormal, normal, pvalues, rate, tied, two_samples
 from pipelines.tables import publish
 
 SETTINGS = [  # (kind, rows of X, columns, Y's rows for each of X's)
@@ -36,7 +36,8 @@ def default_level():
         for kind, count, columns, ratio in SETTINGS:
             runs, label = 2000 if count * ratio <= 5000 else 200, f"{kind.__name__} {count} {columns} {ratio}"
             draw = two_samples(kind, count, columns, ratio=ratio)
-            found = [shares(pvalues(label, runs, draw, tu.MMD(), method=each)) for each in (tu.TwoStage(), tu.Full())]
+            pairs = np.array([[each.pvalue for each in pair] for pair in default_and_full(label, runs, draw, tu.MMD())])
+            found = map(shares, pairs.T)
             yield kind.__name__, f"{count:,} and {count * ratio:,}", columns, f"{runs:,}", *found
 
     publish("default-level", ["Data", "Rows", "Columns", "Runs", "`TwoStage()`", "`Full()`"], rows())

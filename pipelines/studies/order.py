@@ -8,11 +8,11 @@ from pipelines.studies.simulate import (
     autoregressive,
     cycle,
     day_effects,
+    default_and_full,
     interleaved_groups,
     normal,
     random_walk,
     rate,
-    results,
     shuffled_and_ordered,
     stretch_shifted,
     two_samples,
@@ -40,20 +40,21 @@ def null_draw(name, rows, columns, relates):
 def ordered_level(runs=1000):
     """Half of the runs have one column, and half four. Long samples take the features route, which is quicker."""
 
-    def verdicts(name, rows, statistic, method):
+    def verdicts(name, rows, statistic):
         found = []
         for columns in (1, 4):
-            draw, label = null_draw(name, rows, columns, statistic.relates), f"{name} {rows} {columns}"
-            group = 0 if name == GROUPS else None
-            found += [each.verdict for each in results(label, runs // 2, draw, statistic, method=method, group=group)]
-        return np.array(found)
+            draw = null_draw(name, rows, columns, statistic.relates)
+            pairs = default_and_full(
+                f"{name} {rows} {columns}", runs // 2, draw, statistic, 0 if name == GROUPS else None
+            )
+            found += [[result.verdict for result in pair] for pair in pairs]
+        return np.transpose(found)
 
     def table():
-        for rows, statistics in ((8192, (tu.MMD(features=768), tu.HSIC(features=128))), (300, (tu.MMD(), tu.HSIC()))):
+        for rows, statistics in ((300, (tu.MMD(), tu.HSIC())), (8192, (tu.MMD(features=384), tu.HSIC(features=48)))):
             for name in (*KINDS, "shuffled against AR(0.99)", GROUPS):
-                found = [verdicts(name, rows, each, way) for each in statistics for way in (tu.TwoStage(), tu.Full())]
-                rejected = [float(np.mean(each == "rejected")) for each in found]
-                yield name, f"{rows:,}", *rejected, float(np.mean(found[0] == "inconclusive"))
+                found = np.vstack([verdicts(name, rows, statistic) for statistic in statistics])
+                yield name, f"{rows:,}", *np.mean(found == "rejected", 1), np.mean(found[0] == "inconclusive")
 
     header = ["Kind", "Rows", "MMD", "MMD, `Full()`", "HSIC", "HSIC, `Full()`", "MMD inconclusive"]
     publish("ordered-level", header, table())

@@ -6,6 +6,9 @@ import numpy as np
 from scipy.signal import lfilter
 
 import streamtu as tu
+from streamtu.analyses.job import make_job, open_sources
+from streamtu.analyses.judging import Settings, judge, question_of
+from streamtu.engine.graph import single_threaded_blas
 
 ONE_THREAD = tu.Engine(scheduler="sync")
 
@@ -19,6 +22,17 @@ def results(label, runs, draw, statistic, **options):
     """The results of testing `runs` fresh draws of the data."""
     for run, rng in enumerate(generators(label, runs)):
         yield tu.u_test(draw(rng), statistic, rng=run, engine=ONE_THREAD, **options)
+
+
+def default_and_full(label, runs, draw, statistic, group=None):
+    """As `results`, for pairs of `TwoStage()` and `Full()`. Both judge the same table, which is made once."""
+    ways = [Settings(method, group=group) for method in (tu.TwoStage(), tu.Full())]
+    for run, rng in enumerate(generators(label, runs)):
+        with open_sources(draw(rng), statistic, None, group) as sources, single_threaded_blas():
+            request = ways[0].method.request(question_of(statistic, sources, ways[0]))
+            job = make_job(statistic, sources, request, shuffle=False, rng=run)
+            reduced = job.reduce(ONE_THREAD)
+            yield [judge(job, reduced, settings, call="") for settings in ways]
 
 
 def pvalues(label, runs, draw, statistic, **options):
