@@ -130,7 +130,9 @@ def _design_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[
         # A value or a label that the longer sample never has is no part of its slow movement.
         is_foreign = np.isin(contrasts.kind, ("value", "label", "other", "missing")) & (other.variance == 0)
         lent = np.where((lent > 1) & ~is_foreign, lent, 0)
-        variances.append(np.maximum(own.variance * design.effect, other.variance * lent) / own.rows)
+        # Under the null both samples have one spread. What a sticky sample does not show of it is slower than it is long.
+        unseen = np.maximum(other.variance - own.variance, 0) * (design.sticky - 1)
+        variances.append(np.maximum(own.variance * design.effect + unseen, other.variance * lent) / own.rows)
         design = design.at_least(lent, other_design.freedom)
         rows.append(own.rows / design.effect)
         freedoms.append(design.freedom)
@@ -142,7 +144,7 @@ def _design_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[
     counts = np.flatnonzero(contrasts.is_count)
     effective = count_pvalues(*(each[counts] for each in (x.mean * rows[0], rows[0], y.mean * rows[1], rows[1])))
     scores[counts] = -ndtri(np.maximum(effective, SMALLEST_P) / 2)
-    is_dependent = (designs[0].effect > 1) | (designs[1].effect > 1)
+    is_dependent = np.any([np.maximum(design.effect, design.sticky) > 1 for design in designs], axis=0)
     return np.where(is_dependent, 2 * stdtr(np.minimum(freedom, CERTAIN), -scores), 0)
 
 
@@ -167,14 +169,18 @@ def _episode_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list
     """
     pvalues = np.ones(len(contrasts))
     length = 2 * np.maximum(designs[0].effect, designs[1].effect)
-    for own, other in (moments, moments[::-1]):
+    for sample in (0, 1):
+        own, other = moments[sample], moments[1 - sample]
         units = len(own.sums)
+        # In a stickier sample, the same events would come in fewer episodes.
+        thinning = np.broadcast_to(np.minimum(designs[sample].sticky / designs[1 - sample].sticky, 1), length.shape)
         spans = 2 ** np.ceil(np.log2(np.maximum(length * units / own.rows, 1)))
         is_wanted = contrasts.is_count & (length > 2) & (own.mean > other.mean) & (own.mean < 0.5) & (spans < units)
         for span in np.unique(spans[is_wanted]).astype(int):
             chosen = np.flatnonzero(is_wanted & (spans == span))
             occupied = np.add.reduceat(own.sums[:, chosen], np.arange(0, units, span)) > 0
-            hits, windows = occupied.sum(0), np.full(len(chosen), len(occupied))
+            hits = occupied.sum(0) * thinning[chosen]
+            windows = np.full(len(chosen), len(occupied))
             other_windows = windows * other.rows[chosen] / own.rows[chosen]
             other_hits = other.sums[:, chosen].sum(0)
             is_rarer = other_hits / other_windows < hits / windows

@@ -14,6 +14,7 @@ from streamtu.core.summary import Summary
 from streamtu.inference.long_run import fit_noise
 
 CLEAR_EXCESS = -float(ndtri(0.02))  # standard errors by which runs must vary more than their rows imply, to count
+PARTS = 8  # of a sample, in three quarters of which an event must occur to count as scattered
 CERTAIN = 1e9  # the degrees of freedom of a design effect that was not estimated
 
 
@@ -43,6 +44,7 @@ class Design:
     freedom: np.ndarray
     correlated: np.ndarray
     stretch: np.ndarray  # (contrasts, 2): units that were set aside as a step or a burst
+    sticky: np.ndarray | float = 1.0  # the design effect of its column
 
     @property
     def has_stretch(self) -> np.ndarray:
@@ -123,13 +125,23 @@ def with_columns(
     x, y = moments
     y_is_richer = y.variance > x.variance
     same_side = (x.mean < 0.5) == (y.mean < 0.5)
+    is_scattered = np.where(y_is_richer, _is_scattered(y, owns[1]), _is_scattered(x, owns[0]))
+    is_scattered &= same_side & (contrasts.kind != "bin")  # a slow column passes through its narrow bins at random
     designs = []
-    for own, other, floor, other_floor, is_poorer in zip(
-        owns, owns[::-1], floors, floors[::-1], (y_is_richer, ~y_is_richer), strict=True
-    ):
+    for sample, is_poorer in enumerate((y_is_richer, ~y_is_richer)):
+        own, other, floor = owns[sample], owns[1 - sample], floors[sample]
         # The sample that has more of a rare event shows how it clumps, as a multiple of its own column's stickiness.
-        borrowed = other.effect * np.maximum(floor.effect / other_floor.effect, 1)
+        borrowed = other.effect * np.maximum(floor.effect / floors[1 - sample].effect, 1)
         own = own.at_least(borrowed * (contrasts.is_count & is_poorer), other.freedom)
-        is_scattered = same_side & ~np.where(is_poorer, other.correlated, own.correlated)
-        designs.append(own.at_least(floor.effect * (contrasts.is_count & ~is_scattered), floor.freedom))
+        own = own.at_least(floor.effect * (contrasts.is_count & ~is_scattered), floor.freedom)
+        designs.append(replace(own, sticky=floor.effect))
     return designs
+
+
+def _is_scattered(moments: Moments, design: Design) -> np.ndarray:
+    """Whether an event comes singly, and in most parts of the sample, as a sentinel does."""
+    starts = np.unique(np.arange(PARTS) * len(moments.sums) // PARTS)
+    residuals = np.add.reduceat(moments.residuals, starts) * np.where(moments.mean < 0.5, 1, -1)
+    expected = moments.rows * np.minimum(moments.mean, 1 - moments.mean) / len(starts)
+    covered = (residuals + expected > np.maximum(expected / 4, 0.5)).mean(0)
+    return (design.effect < 2) & (covered >= 3 / 4)

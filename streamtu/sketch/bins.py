@@ -5,6 +5,7 @@ bins beyond the pilot's range, and one for each infinity.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ class NumberBins(NamedTuple):
     is_value: np.ndarray  # of each bin: it holds one repeated value
     extremes: np.ndarray  # (bins, 2): the least and the greatest of the pilot's values in each, or NaN
     searched: float  # values that chance could have made as common as those with a bin, for each of those
+    spread: float
 
 
 def spread_of(ordered: np.ndarray) -> float:
@@ -69,6 +71,7 @@ def float32_frame(ordered: np.ndarray) -> tuple[float, float]:
     return origin, 2.0 ** -float(np.clip(np.frexp(size)[1], -1000, 1000))
 
 
+@lru_cache(maxsize=64)
 def quantile_levels(rows: int, detail: Detail) -> np.ndarray:
     tails = 1 / detail.body / float(detail.thinning) ** np.arange(1, 9)
     tails = tails[tails * rows >= 2]
@@ -81,19 +84,22 @@ def fit_number_bins(samples: Sequence[np.ndarray], detail: Detail, least_resolut
     if not len(ordered):
         ordered = np.zeros(1)
     # Samples that lie far apart have a large spread together, which must not blur the narrower one.
-    spread = min(filter(None, map(spread_of, (*samples, ordered))), default=0.0)
+    spreads = [*map(spread_of, (*samples, ordered))]
+    spread = min(filter(None, spreads), default=0.0)
     resolution = max(RESOLUTION * spread, least_resolution, abs(ordered[len(ordered) // 2]) * 2.0**-22, 1e-30)
-    firsts = np.flatnonzero(np.diff(ordered, prepend=-np.inf))
-    values, counts = ordered[firsts], np.diff(firsts, append=len(ordered))
+    lasts = np.append((ordered[1:] != ordered[:-1]).nonzero()[0], len(ordered) - 1)
+    values = ordered[lasts]
+    counts = lasts - np.append(-1, lasts[:-1])
+    gaps = values[1:] - values[:-1]
 
     windows, searched = _repeated_values(values, counts, resolution, detail.values)
     quantiles = ordered[(quantile_levels(len(ordered), detail) * len(ordered)).astype(int)]
     ends = _halfway(np.array([values[0] - 2 * resolution, values[-1] + 2 * resolution]), resolution)
     steps = np.multiply(detail.ladder, max(values[-1] - values[0], resolution / RESOLUTION))
-    gaps = np.diff(values)
-    widest = np.argsort(gaps)[-2:]  # a bin must not span the gap between two clusters
-    widest = widest[gaps[widest] > max(spread, 4 * resolution)]
-    between = [_cuts_after(quantiles, values, resolution), (values[widest] + values[widest + 1]) / 2]
+    # A bin must not span the gap between two clusters.
+    widest = (gaps > max(spread, 4 * resolution)).nonzero()[0]
+    widest = widest[gaps[widest].argsort()[-2:]]
+    between = [_cuts_after(quantiles, values, gaps, resolution), (values[widest] + values[widest + 1]) / 2]
     others = np.concatenate([*between, ends, ends[0] - steps, ends[1] + steps])
     inside = ((others[:, None] > windows[:, 0]) & (others[:, None] < windows[:, 1])).any(1)
     finite = np.clip(np.concatenate([others[~inside], windows.ravel()]), -_LARGEST, _LARGEST)
@@ -104,7 +110,7 @@ def fit_number_bins(samples: Sequence[np.ndarray], detail: Detail, least_resolut
     bounds = np.concatenate([[0], values.searchsorted(cuts), [len(values)]])
     extremes = values.take(np.stack([bounds[:-1], bounds[1:] - 1], axis=1), mode="clip")
     extremes[bounds[:-1] == bounds[1:]] = np.nan
-    return NumberBins(cuts, is_value, extremes, searched)
+    return NumberBins(cuts, is_value, extremes, searched, spreads[-1])
 
 
 def rivals(counts: np.ndarray, kept: np.ndarray) -> float:
@@ -121,10 +127,10 @@ def _halfway(points: np.ndarray, resolution: float) -> np.ndarray:
     return (np.floor(points / step) + 0.5) * step
 
 
-def _cuts_after(quantiles: np.ndarray, values: np.ndarray, resolution: float) -> np.ndarray:
+def _cuts_after(quantiles: np.ndarray, values: np.ndarray, gaps: np.ndarray, resolution: float) -> np.ndarray:
     """A cut just above each quantile: in a gap between values if one is near, so as not to part two that are one."""
-    gaps = np.flatnonzero(np.diff(values, append=np.inf) > resolution)
-    before = gaps[values[gaps].searchsorted(quantiles)]
+    wide = np.append((gaps > resolution).nonzero()[0], len(gaps))
+    before = wide[values[wide].searchsorted(quantiles)]
     after = np.minimum(before + 1, len(values) - 1)
     is_near = values[before] - quantiles <= 2 * resolution
     cuts = np.where(is_near, (values[before] + values[after]) / 2, _halfway(quantiles, resolution))

@@ -6,6 +6,7 @@ Its channels are the number columns, then each vector's numbers, then the catego
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from streamtu.core.contrasts import GAP_BINS
 from streamtu.numerics.counting import gather, look_up, place_codes, place_numbers
 from streamtu.sketch import histograms
 from streamtu.sketch.axes import correlations
-from streamtu.sketch.bins import COARSE, FINE, NumberBins, fit_number_bins, float32_frame, rivals, spread_of
+from streamtu.sketch.bins import COARSE, FINE, NumberBins, fit_number_bins, float32_frame, rivals
 from streamtu.sketch.encoding import KNEE
 from streamtu.sketch.histograms import SCORE_STEPS, Channel, Group
 from streamtu.sketch.vectors import LENGTH_RESOLUTION, Vector
@@ -47,6 +48,11 @@ class Columns:
     def sizes(self) -> np.ndarray:
         """The bins of each channel, besides those of missing values."""
         return np.concatenate([histograms.sizes_of(self.cuts), self.levels + BUCKETS])
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        """The first channel of each vector, which is its length."""
+        return np.cumsum([len(self.numbers), *(vector.channels for vector in self.vectors)])[:-1].tolist()
 
     @cached_property
     def inner_bins(self) -> np.ndarray:
@@ -105,11 +111,11 @@ def fit_columns(
     channel_owners = np.concatenate([owners[numbers], vector_owners, owners[categories]]).astype(np.intp)
     leads = np.diff(channel_owners, prepend=-1) != 0  # a vector's first channel, its length, counts its gaps
 
-    splits = np.cumsum([len(pilot) for pilot in pilots])[:-1]
+    spans = [*starmap(slice, pairwise(np.cumsum([0, *map(len, pilots)]).tolist()))]
     detail = FINE if len(values) <= MOST_FINE_CHANNELS else COARSE
     bins = []
     for channel, cells in enumerate(values):
-        samples = [_finite(part) for part in np.split(cells, splits)]
+        samples = [_finite(cells[span]) for span in spans]
         least = 0.0
         if channel >= len(numbers):  # rounding moves a vector's numbers by up to a step, and its length by a share
             least = LENGTH_RESOLUTION * float(np.nan_to_num(cells, posinf=0).mean()) if leads[channel] else 1.0
@@ -145,7 +151,7 @@ def fit_columns(
         if channel >= len(values):
             groups = _category_groups(counts, searched=levels[channel - len(values)][1])
         else:
-            groups = _number_groups(counts, bins[channel], _finite(values[channel]))
+            groups = _number_groups(counts, bins[channel])
         if leads[channel]:
             groups.append(histograms.missing_group(size, has_partner=view.partners[channel] >= 0))
         channels.append(Channel("columns", int(channel_owners[channel]), size, groups))
@@ -168,17 +174,18 @@ def _values(
 
 def _finite(cells: np.ndarray) -> np.ndarray:
     """In ascending order, and small enough to be subtracted from each other."""
-    return np.clip(np.sort(cells[np.isfinite(cells)]).astype(float), -1e300, 1e300)
+    return np.sort(cells[np.isfinite(cells)]).astype(float).clip(-1e300, 1e300)
 
 
-def _number_groups(counts: np.ndarray, bins: NumberBins, ordered: np.ndarray) -> list[Group]:
+def _number_groups(counts: np.ndarray, bins: NumberBins) -> list[Group]:
     groups = histograms.score_groups(counts, ("location", "spread", "shape"))
-    if spread := spread_of(ordered):
+    if bins.spread:
         # Ranks cannot tell samples that barely part from ones that lie far apart, which matters when both wander.
         # So this is the value itself, up to a knee that nearly all the pilot lies within, and its logarithm from there.
         middles = np.where(counts > 0, bins.extremes.mean(1), np.append(bins.cuts, np.inf))
-        low, median, high = ordered[(np.array([0.02, 0.5, 0.98]) * len(ordered)).astype(int)]
-        scores = np.clip((middles - median) / max(KNEE * spread, median - low, high - median), -1e6, 1e6)
+        finite = counts[1:-1].cumsum()
+        low, median, high = middles[1 + finite.searchsorted(np.array([0.02, 0.5, 0.98]) * finite[-1])]
+        scores = np.clip((middles - median) / max(KNEE * bins.spread, median - low, high - median), -1e6, 1e6)
         bent = np.clip(scores, -1, 1) * (1 + np.log(np.maximum(np.abs(scores), 1)))
         groups.append(Group("mean", KNEE * bent[None]))
     return [

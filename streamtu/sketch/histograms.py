@@ -81,7 +81,7 @@ def padded(cuts: Sequence[np.ndarray]) -> np.ndarray:
 
 def sizes_of(cuts: np.ndarray) -> np.ndarray:
     """The bins of each channel, from its padded cuts."""
-    return np.count_nonzero(~np.isnan(cuts), axis=1) + 1
+    return 1 + (cuts == cuts).sum(1)
 
 
 def placed(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ from streamtu.sketch.vectors import fit_vector
 from streamtu.sources.base import Column
 
 MOST_RELATED = 128  # channels in the residuals and pairs views, whose cost is the square of this
+FEWEST_CELLS = 16  # of whole rows. Wider tables have one for each channel
 LEAST_FITTED = 1 / 16  # the share of the smaller sample's pilot that the relations are always fitted to
 _STEP_CELLS = 2**16  # of a tile at a time, so that all its channels stay in cache
 
@@ -80,15 +81,14 @@ class Sketch:
             found, distances = cells(points)
             if absent is not None:
                 found[:, absent] = [[len(cells.centres)], histograms.sizes_of(cells.cuts)]
-            derived.append(np.stack([-distances, distances]))
+            derived += [distances[None]] * 2
             places.append(found)
         return Placed(values, scores, np.concatenate(places), derived)
 
     def _absent(self, values: np.ndarray) -> list[np.ndarray | None]:
         """For each set of cells, the rows that have no point."""
-        lengths = len(self.columns.numbers) + np.cumsum([0, *(each.channels for each in self.columns.vectors)])
         whole_rows: list[np.ndarray | None] = [None] if self.rows else []
-        return whole_rows + [np.isnan(values[channel]) for channel in lengths[:-1]]
+        return whole_rows + [np.isnan(values[channel]) for channel in self.columns.lengths]
 
     def summarise(self, tile: np.ndarray, edges: np.ndarray) -> Summary:
         """The summary of the units that `edges` cuts a tile into."""
@@ -166,7 +166,7 @@ def fit_sketch(pilots: Sequence[Pilot], rng: np.random.Generator, *, brief: bool
     if len(spans) > 1 and not brief:
         rows, more = fit_rows(scores, len(columns.numbers), rng)
         channels += more
-        wanted.insert(0, (rows(scores)[1], max(16, 2 * len(scores)), -1))  # costs about what the columns view does
+        wanted.insert(0, (rows(scores)[1], max(FEWEST_CELLS, len(scores)), -1))
     for points, most, column in wanted:
         own, more = fit_cells(points, most, column, rng)
         cells.append(own)

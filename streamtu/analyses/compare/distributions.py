@@ -1,5 +1,6 @@
 """What the sums tell of one channel: its two histograms, and for numbers the distributions that they imply."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -116,8 +117,7 @@ class Numbers:
                 means = totals[:, sketch.outer_offset + 2 * channel + side] / np.maximum(counts, 1)
                 spans[:, outer] = np.clip(means[:, None], edges[:-1][outer], edges[1:][outer])[..., None]
         else:
-            lengths = np.cumsum([len(columns.numbers), *(vector.channels for vector in columns.vectors)])
-            factor = columns.vectors[int(lengths.searchsorted(channel, "right")) - 1].factor
+            factor = columns.vectors[bisect(columns.lengths, channel) - 1].factor
         with np.errstate(over="ignore"):
             return cls(histograms, edges / factor + origin, spans / factor + origin, is_known)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.analyses.job import Job, Reduced, make_job
+from streamtu.analyses.job import SMALL_CELLS, Job, Reduced, make_job
 from streamtu.core.scheme import Piece, tile_rows
 from streamtu.core.summary import Patch, Summary, Sums
 from streamtu.core.units import USUAL_RUNS, Cutter, Runs
@@ -41,8 +41,11 @@ class Survey:
 
 
 def joint_statistic(sources: Sequence[Source]) -> MMD:
-    """Two frequencies a column at three bandwidths. The least is half of MMD's own, since other views see more."""
-    return MMD(features=6 * min(64 * math.ceil(len(sources[0].columns) / 32), 512))
+    """Two frequencies a column, at three bandwidths. Only a small job gets MMD's own least, as other views see more."""
+    columns = len(sources[0].columns)
+    is_small = columns * sum(source.rows for source in sources) <= SMALL_CELLS
+    step = 128 if is_small else 32
+    return MMD(features=6 * min(step * math.ceil(2 * columns / step), 512))
 
 
 def survey_job(sources: list[Source], request: Request, *, shuffle: bool, rng: Any) -> Job:
