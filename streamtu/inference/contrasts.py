@@ -76,7 +76,8 @@ def contrast_evidence(
         moments, designs = judge.designs(chosen)
         dependent = _design_pvalues(chosen, moments, designs)
         if units == "runs":
-            gross = np.minimum(_episode_pvalues(chosen, moments, designs), _far_pvalues(chosen, moments, designs))
+            episodes = _episode_pvalues(chosen, moments, designs, copies)
+            gross = np.minimum(episodes, _far_pvalues(chosen, moments, designs))
             dependent = np.minimum(dependent, 2 * gross)
         final[batch] = np.maximum(pvalues[batch], dependent)
         effects[batch] = np.stack([design.effect for design in designs], axis=1)
@@ -130,7 +131,7 @@ def _design_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[
         # A value or a label that the longer sample never has is no part of its slow movement.
         is_foreign = np.isin(contrasts.kind, ("value", "label", "other", "missing")) & (other.variance == 0)
         lent = np.where((lent > 1) & ~is_foreign, lent, 0)
-        # Under the null both samples have one spread. What a sticky sample does not show of it is slower than it is long.
+        # Under the null both samples have one spread. A sticky sample hides the slowest part of it.
         unseen = np.maximum(other.variance - own.variance, 0) * (design.sticky - 1)
         variances.append(np.maximum(own.variance * design.effect + unseen, other.variance * lent) / own.rows)
         design = design.at_least(lent, other_design.freedom)
@@ -161,7 +162,9 @@ def _far_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[Des
     return np.where(contrasts.kind == "mean", 2 * stdtr(FAR_FREEDOM, -scores), 1)
 
 
-def _episode_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[Design]) -> np.ndarray:
+def _episode_pvalues(
+    contrasts: Contrasts, moments: list[Moments], designs: list[Design], copies: tuple[float, float]
+) -> np.ndarray:
     """For an event that keeps coming back in one sample and all but never occurs in the other, as after a cap.
 
     Its count may rest on a few large episodes. So the windows in which it occurs at all are counted, each at least
@@ -179,8 +182,8 @@ def _episode_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list
         for span in np.unique(spans[is_wanted]).astype(int):
             chosen = np.flatnonzero(is_wanted & (spans == span))
             occupied = np.add.reduceat(own.sums[:, chosen], np.arange(0, units, span)) > 0
-            hits = occupied.sum(0) * thinning[chosen]
-            windows = np.full(len(chosen), len(occupied))
+            hits = occupied.sum(0) * thinning[chosen] / copies[sample]
+            windows = np.full(len(chosen), len(occupied) / copies[sample])
             other_windows = windows * other.rows[chosen] / own.rows[chosen]
             other_hits = other.sums[:, chosen].sum(0)
             is_rarer = other_hits / other_windows < hits / windows

@@ -43,7 +43,7 @@ def distributions(picture: Histogram | Bars | Scatter, name: str, axes: Any) -> 
     else:
         _bars(picture, axes)
     axes.figure.supxlabel(_short(name, 36), fontsize=12)
-    axes.legend(ncols=2, **_LEGEND)
+    axes.legend(ncols=2, markerscale=2.5, **_LEGEND)
 
 
 def _histogram(picture: Histogram, axes: Any) -> None:

@@ -10,10 +10,11 @@ import numpy as np
 
 from streamtu.numerics.counting import place_nearest, weighted_squares
 from streamtu.sketch import histograms
-from streamtu.sketch.histograms import Channel
+from streamtu.sketch.histograms import Channel, Group
 
 MOST_CELLS = 250  # a place fits in a byte
 ROWS_PER_CELL = 24  # of the pilot, at least
+NEIGHBOURHOODS = (1, 2, 4)  # cells that are counted together
 _MOST_ROWS_PER_CELL = 64  # more would only slow the fit
 _STEPS = 6  # of Lloyd's algorithm
 
@@ -42,9 +43,19 @@ def fit_cells(points: np.ndarray, most: int, column: int, rng: np.random.Generat
 
     cuts, (counts,) = histograms.fit_derived(_nearest(centres, points)[1][None])
     return Cells(centres, cuts), [
-        Channel("cells", column, count, [histograms.each_bin("cell", np.ones(count, bool))]),
+        Channel("cells", column, count, [Group("cell", _neighbourhoods(centres))]),
         Channel("cells", column, len(counts), [histograms.tail_group(counts, ("upper",))]),
     ]
+
+
+def _neighbourhoods(centres: np.ndarray) -> np.ndarray:
+    """(sets, cells): each cell alone, and with its nearest others, since a cluster may have been cut in several."""
+    count = len(centres)
+    nearness = centres @ centres.T - np.einsum("ij,ij->i", centres, centres) / 2
+    np.fill_diagonal(nearness, np.inf)
+    ranks = np.argsort(-nearness, axis=1, kind="stable").argsort(axis=1)
+    sets = np.vstack([ranks < size for size in NEIGHBOURHOODS if size == 1 or 8 * size <= count])
+    return sets[sorted({members.tobytes(): index for index, members in enumerate(sets)}.values())]
 
 
 def _seeds(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -121,16 +121,18 @@ def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, toleranc
     views = {view: float(weighed.evidence.adjusted[view_of == view].min()) for view in dict.fromkeys(view_of.tolist())}
 
     leads = findings.leads(alpha)
+    unsteady_leads = weighed.unsteady(alpha, leads)
     for lead in (_repeats(surveyed), _joint(two_stage, weighed)):
-        if lead is not None:
-            views[lead.finding.kind] = lead.finding.pvalue
-            if lead.finding.pvalue <= alpha and not (
-                lead.finding.kind == "joint" and is_echo(lead.finding.share, leads)
-            ):
-                leads.append(lead)
+        is_joint = lead is not None and lead.finding.kind == "joint"
+        # A column that cannot be judged by itself cannot be judged as a part of whole rows either.
+        if lead is None or (is_joint and not leads and is_echo(lead.finding.share, unsteady_leads)):
+            continue
+        views[lead.finding.kind] = lead.finding.pvalue
+        if lead.finding.pvalue <= alpha and not (is_joint and is_echo(lead.finding.share, leads + unsteady_leads)):
+            leads.append(lead)
     leads = sorted(_absent(sources) + leads, key=lambda lead: -lead.finding.share)
     pvalue = min([*views.values(), *(lead.finding.pvalue for lead in leads)])
-    unsteady = [lead.finding for lead in weighed.unsteady(alpha, leads) if lead.finding.share > tolerance]
+    unsteady = [lead.finding for lead in unsteady_leads if lead.finding.share > tolerance]
 
     tolerated = []
     if tolerance and leads:

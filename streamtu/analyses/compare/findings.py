@@ -17,6 +17,7 @@ from streamtu.analyses.compare.numbers import MOST, number_account
 from streamtu.analyses.compare.records import Finding
 from streamtu.core.contrasts import Contrasts, total
 from streamtu.core.summary import Summary
+from streamtu.sketch.histograms import SCORE_STEPS
 from streamtu.sketch.views import Sketch
 
 Labels = Mapping[int, Mapping[float, str]]  # each category's texts, by its position in the source
@@ -40,8 +41,13 @@ def describe(
     return [lead.finding for lead in Findings(sketch, x, y, pvalues, labels or {}).leads(alpha)]
 
 
-def is_echo(share: float, causes: list[Lead]) -> bool:
-    return bool(causes) and share <= ECHO * sum(cause.finding.share for cause in causes)
+def is_echo(share: float, causes: list[Lead], influences: Mapping[int, float] | None = None) -> bool:
+    """`influences` has how much of each column's change can show in this share. Without it, all of any can."""
+    reach = 0.0
+    for cause in causes:
+        weight = max(influences.get(column, 0) for column in cause.columns) if influences and cause.columns else 1
+        reach += weight * max(cause.finding.share, 1e-12)
+    return reach > 0 and share <= ECHO * reach
 
 
 @dataclass(eq=False)
@@ -66,11 +72,10 @@ class Findings:
             (kept if is_own else others).append(lead)
         kept = _one_for_each_vector(kept)
         for lead in sorted(others, key=_strength, reverse=True):
-            reach = self._reach(lead)
-            causes = [cause for cause in kept if not (reach and cause.columns) or reach.intersection(cause.columns)]
+            causes = kept
             if not lead.columns:  # a faint sign in one column does not account for a plain one in whole rows
-                causes = [cause for cause in causes if cause.score >= _strength(lead) or not cause.columns]
-            if not is_echo(lead.finding.share, causes):
+                causes = [cause for cause in kept if cause.score >= _strength(lead) or not cause.columns]
+            if not is_echo(lead.finding.share, causes, self._influences(lead)):
                 kept.append(self._blamed(lead, kept))
         return sorted(kept, key=lambda lead: (-lead.finding.share, -lead.score))
 
@@ -97,7 +102,11 @@ class Findings:
         """`own` has one family's significant contrasts, the strongest first."""
         first = int(indices[0])
         columns = tuple(column for column in own.columns[0].tolist() if column >= 0)
-        effect = 1.0 if self.design_effects is None else float(self.design_effects[first].max())
+        effect = noisiest = 1.0
+        if self.design_effects is not None:  # a bin that is not significant may be as noisy as any of its family
+            effect = float(self.design_effects[first].max())
+            family = slice(*self.sketch.contrasts.family.searchsorted(own.family[0] + np.arange(2)))
+            noisiest = float(self.design_effects[family].max())
         totals, rows, sample = self.where(first)
         if own.view[0] == "pairs":
             kind, (share, facts) = "correlation", self._pair(own)
@@ -105,8 +114,8 @@ class Findings:
         else:
             histograms = Histograms.of(self.sketch, own.family[0], self.totals)
             marks = self._marks(own, histograms)
-            share = _share(own, histograms, marks, effect)
-            kind, facts = self._account(own, marks, totals, effect, score)
+            share = _share(own, histograms, marks, noisiest)
+            kind, facts = self._account(own, marks, totals, noisiest, score)
             variance = min(
                 0.25,
                 float(histograms.missing.max() if kind == "missing" else max(share, *_minority(histograms, marks[0]))),
@@ -163,7 +172,8 @@ class Findings:
 
         facts: dict[str, Any] = {"aspect": kind, "rose": score > 0}
         if kind == "cell":
-            facts["shares"] = histograms.within(marks[histograms.moves @ marks.T * score > 0].any(0))
+            alike = (own.terms == 1) & (marks @ histograms.moves * score > 0)
+            facts["shares"] = histograms.within(marks[0] | marks[alike].any(0))
         elif kind == "tail":
             facts["shares"] = histograms.within(marks[0])
         if view == "residuals":
@@ -223,14 +233,22 @@ class Findings:
         owners = self.sketch.columns.owners
         return (int(owners[first]),) if first >= 0 > second and owners[first] != owners[target] else ()
 
-    def _reach(self, lead: Lead) -> set[int]:
-        """The columns that a lead's contrast depends on. It is empty for whole rows."""
-        contrasts, residuals = self.sketch.contrasts, self.sketch.residuals
+    def _influences(self, lead: Lead) -> dict[int, float]:
+        """The columns that a lead's contrast depends on, and how much, up to 1. It is empty for whole rows."""
+        contrasts, residuals, owners = self.sketch.contrasts, self.sketch.residuals, self.sketch.columns.owners
+        influences = dict.fromkeys(lead.columns, 1.0)
         if contrasts.view[lead.contrast] != "residuals":
-            return set(lead.columns)
-        index = contrasts.family[lead.contrast] - len(self.sketch.columns.owners)
-        channels = np.append(residuals.inputs[residuals.weights[index] != 0], residuals.groups[index])
-        return set(self.sketch.columns.owners[channels[channels >= 0]].tolist())
+            return influences
+        index = contrasts.family[lead.contrast] - len(owners)
+        cuts = residuals.cuts[index]
+        bin_width = float(np.median(np.diff(cuts[~np.isnan(cuts)], append=np.inf)))
+        # The number of the residual's bins that a predictor moves it by, when it moves by one standard deviation.
+        moves = np.abs(residuals.weights[index]) * SCORE_STEPS / max(bin_width, 1e-6)
+        for owner, move in zip(owners[residuals.inputs].tolist(), moves.tolist(), strict=True):
+            influences[owner] = max(influences.get(owner, 0), min(move, 1))
+        if residuals.groups[index] >= 0:
+            influences[int(owners[residuals.groups[index]])] = 1
+        return influences
 
     def _blamed(self, lead: Lead, kept: list[Lead]) -> Lead:
         """Of two columns that no longer agree, one that has changed by itself is the one at fault."""

@@ -1,0 +1,72 @@
+"""How often `compare` finds a change that is not there, and the laws behind that."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom, hypergeom
+
+from pipelines.studies import simulate
+from pipelines.studies.comparison import compared, ordered_nulls, verdicts
+from streamtu.inference.contrasts import _simes
+from streamtu.inference.independent_rows import count_pvalues
+
+
+def most(runs, rate=0.05):
+    """A count that events of this rate pass once in 1,000 times."""
+    return binom.isf(0.001, runs, rate)
+
+
+@pytest.mark.parametrize(
+    ("x_events", "x_rows", "y_events", "y_rows"),
+    [(0, 1000, 12, 1000), (3, 3000, 5, 50), (900, 3000, 30, 50), (300, 1000, 220, 1000), (2990, 3000, 45, 50)],
+)
+def test_counts_have_about_fishers_mid_p(x_events, x_rows, y_events, y_rows):
+    law = hypergeom(x_rows + y_rows, x_events + y_events, y_rows)
+    wanted = 2 * min(law.cdf(y_events), law.sf(y_events - 1)) - law.pmf(y_events)
+    (found,) = count_pvalues(*np.array([[x_events], [x_rows], [y_events], [y_rows]], float))
+    assert 0.8 < found / wanted < 2  # it errs on the side of caution
+
+
+def test_simes_shares_alpha_within_a_family_only():
+    adjusted = _simes(np.array([0.02, 0.01, 0.01, 0.5]), np.array([0.3, 0.1, 0.6, 0]), np.array([0, 0, 1, 1]))
+    assert adjusted == pytest.approx([0.02 / 0.4, 0.01 / 0.1, 0.01 / 0.6, 1])
+
+
+def awkward(rng, rows):
+    heavy = rng.standard_cauchy(rows)
+    return pd.DataFrame(
+        {
+            "heavy": heavy,
+            "echo": np.where(rng.random(rows) < 0.05, np.nan, heavy + rng.normal(size=rows)),
+            "rare": (rng.random(rows) < 0.02) * rng.lognormal(size=rows),
+            "label": rng.zipf(1.5, rows).clip(max=5000).astype(str),
+        }
+    )
+
+
+@pytest.mark.parametrize("sizes", [(50, 50), (3000, 50)])
+def test_level_on_awkward_columns(sizes):
+    results = [compared(*(awkward(rng, rows) for rows in sizes)) for rng in simulate.generators(f"awkward {sizes}", 60)]
+    assert sum(result.verdict == "changed" for result in results) <= most(60)
+    assert all((result.pvalue <= 0.05) == (result.verdict == "changed") == bool(result.findings) for result in results)
+
+
+@pytest.mark.parametrize(
+    "name", ["AR(0.9)", "day effects", "random walks", "shuffled against AR(0.99)", "interleaved groups, with `group=`"]
+)
+def test_level_on_dependent_rows(name):
+    assert verdicts(name, 25, *ordered_nulls(2048, columns=2)[name]).count("changed") <= most(25)
+
+
+def test_copies_in_both_samples_do_not_pass_for_a_change():
+    def draw(rng):
+        return np.tile(rng.normal(size=(2, 500, 3)), (1, 4, 1))
+
+    assert verdicts("copies", 25, draw, {}).count("changed") <= most(25)
+    assert "occurs 4 times" in compared(*draw(np.random.default_rng(0))).notes[0]
+
+
+def test_a_small_shift_in_one_of_many_columns_is_mostly_found():
+    """Student's test at a quarter of alpha over 20 columns has power 0.95 here."""
+    found = verdicts("small shift", 20, simulate.two_samples(simulate.normal, 850, 20, 0.25), {})
+    assert found.count("changed") >= binom.ppf(0.001, 20, 0.95)
