@@ -41,7 +41,9 @@ def rows_needed(label, test, draw, damage):
 
 
 def fuse_power(label, rows, draw, damage, runs=10):
-    """Its cost is the square of the rows, so it is run at one size only."""
+    """Its cost is the square of the rows, so it is run at one size only, and not at a large one."""
+    if rows > 1500:
+        return ""
     draws = ((draw(rng, rows), damage(rng, draw(rng, rows))) for rng in simulate.generators(label, runs))
     return f"{sum(rivals.mmd_fuse(*samples) <= 0.05 for samples in draws)} of {runs}"
 
@@ -120,7 +122,7 @@ def verdicts(label, runs, draw, options):
     ]
 
 
-def ordered_level(folder=None, runs=200):
+def ordered_level(folder=None, runs=150):
     def row(name):
         found = [verdicts(f"compare {name} {rows}", runs, *ordered_nulls(rows)[name]) for rows in (300, 8192)]
         return name, *(each.count(verdict) / runs for each in found for verdict in ("changed", "inconclusive"))

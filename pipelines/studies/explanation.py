@@ -9,7 +9,6 @@ import shutil
 import sys
 import time
 from contextlib import chdir
-from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +17,7 @@ import numpy as np
 import streamtu as tu
 from pipelines.studies import simulate
 from pipelines.tables import DOCS, publish
+from streamtu.cli.main import main
 
 QUIET_CHROMIUM = [
     "--disable-gpu",
@@ -46,14 +46,14 @@ def names(label, runs, draw):
 
 def naming():
     cases = [
-        ("normal", simulate.normal, 20_000, 1, 200, 0.3, 100),
-        ("normal", simulate.normal, 500, 1, 20, 1, 300),
-        ("Cauchy", simulate.cauchy, 500, 1, 20, 2, 300),
-        ("3% ones", simulate.tied, 100, 50, 20, 1, 300),
-        ("AR(0.5)", simulate.autoregressive(0.5), 500, 1, 20, 2, 300),
-        ("AR(0.9)", simulate.autoregressive(0.9), 4_000, 1, 20, 1.5, 300),
-        ("AR(0.99)", simulate.autoregressive(0.99), 4_000, 1, 20, 5, 300),
-        ("random walk", simulate.random_walk, 1_000, 1, 20, 5_000, 300),
+        ("normal", simulate.normal, 20_000, 1, 200, 0.3, 20),
+        ("normal", simulate.normal, 500, 1, 20, 1, 60),
+        ("Cauchy", simulate.cauchy, 500, 1, 20, 2, 60),
+        ("3% ones", simulate.tied, 100, 50, 20, 1, 60),
+        ("AR(0.5)", simulate.autoregressive(0.5), 500, 1, 20, 2, 60),
+        ("AR(0.9)", simulate.autoregressive(0.9), 4_000, 1, 20, 1.5, 60),
+        ("AR(0.99)", simulate.autoregressive(0.99), 4_000, 1, 20, 5, 60),
+        ("random walk", simulate.random_walk, 1_000, 1, 20, 5_000, 60),
     ]
 
     def row(name, kind, rows, ratio, columns, shift, runs):
@@ -99,15 +99,14 @@ def real(folder):
 
 
 def picture():
-    """The top of the report on the packaged flights, for the README."""
+    """The top of the report on the demo's damaged flights, for the README."""
     from PIL import Image
     from playwright.sync_api import sync_playwright
 
-    flights, target = files("streamtu") / "data" / "flights.csv.gz", DOCS / "images" / "report.png"
+    target = DOCS / "images" / "report.png"
     with TemporaryDirectory() as folder, chdir(folder), sync_playwright() as playwright:
-        for name, month in (("july", 7), ("november", 11)):
-            tu.ingest(tu.Sample(flights, columns=range(1, 5), where={"month": month}), f"{name}.zarr")
-        tu.u_test(("july.zarr", "november.zarr"), tu.MMD(), tolerance=0.1, explain=True).write_report("report.html")
+        main(["demo", "--folder", "."])
+        main(["compare", "july_a.zarr", "july_broken.zarr", "--report", "report.html"])
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM)
         page = browser.new_page(viewport={"width": 1080, "height": 800})
         page.goto(Path("report.html").absolute().as_uri())

@@ -126,7 +126,8 @@ def with_columns(
     y_is_richer = y.variance > x.variance
     same_side = (x.mean < 0.5) == (y.mean < 0.5)
     is_scattered = np.where(y_is_richer, _is_scattered(y, owns[1]), _is_scattered(x, owns[0]))
-    is_scattered &= same_side & (contrasts.kind != "bin")  # a slow column passes through its narrow bins at random
+    # A slow column passes through its narrow bins at random, and in whole rows a fast one scatters its state.
+    is_scattered &= same_side & (contrasts.kind != "bin") & (contrasts.columns[:, 0] >= 0)
     designs = []
     for sample, is_poorer in enumerate((y_is_richer, ~y_is_richer)):
         own, other, floor = owns[sample], owns[1 - sample], floors[sample]
