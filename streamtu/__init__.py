@@ -9,5 +9,8 @@ __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 PRESENTERS["Comparison"] = "streamtu.present.comparison"
 PRESENTERS["Finding"] = "streamtu.present.finding"
+PRESENTERS["Monitor"] = "streamtu.present.timeline"
 PRESENTERS["Plan"] = "streamtu.present.plan"
 PRESENTERS["Result"] = "streamtu.present.result"
+PRESENTERS["Unusual"] = "streamtu.present.unusual"
+PRESENTERS["Update"] = "streamtu.present.monitor"

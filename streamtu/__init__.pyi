@@ -4,6 +4,8 @@ from .analyses.compare.records import Comparison as Comparison
 from .analyses.compare.records import Finding as Finding
 from .analyses.ingest import ingest as ingest
 from .analyses.monitor.api import Monitor as Monitor
+from .analyses.monitor.events import Event as Event
+from .analyses.monitor.events import Update as Update
 from .analyses.results import ColumnChange as ColumnChange
 from .analyses.results import PairChange as PairChange
 from .analyses.results import Plan as Plan

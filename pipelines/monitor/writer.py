@@ -1,16 +1,26 @@
-"""A stand-in for your own writer: each call appends 5,000 rows to a store, with one column moved if asked.
+"""A stand-in for your own job: each call adds days of orders to a lake, with the amounts in cents if asked.
 
-python writer.py sensors.zarr [SHIFT]
+python writer.py lake DAYS [cents]
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
-import zarr
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-path, shift = sys.argv[1], float(sys.argv[2]) if len(sys.argv) > 2 else 0.0
-array = zarr.open_array(path, mode="a", shape=(0, 4), chunks=(10_000, 4), dtype="float64", fill_value=np.nan)
-rows = np.random.default_rng(array.shape[0]).normal(size=(5000, 4))
-rows[:, 2] += shift
-array.append(rows)
-array.attrs["committed_rows"] = array.shape[0]  # only after the append, and through the same handle
+lake, days, in_cents = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3:] == ["cents"]
+written = len(list(lake.glob("date=*")))
+for day in range(written, written + days):
+    rng = np.random.default_rng(day)
+    is_weekend = day % 7 >= 5
+    count = rng.poisson(800 if is_weekend else 2000)
+    orders = {
+        "amount": rng.lognormal(3.4 if is_weekend else 3, 0.7, count).round(2) * (100 if in_cents else 1),
+        "items": 1 + rng.poisson(2, count),
+        "shop": rng.choice(["web", "north", "south"], count, p=[0.6, 0.25, 0.15]),
+    }
+    folder = lake / f"date={np.datetime64('2024-01-01') + day}"
+    folder.mkdir(parents=True)
+    pq.write_table(pa.table(orders), folder / "orders.parquet")

@@ -1,36 +1,31 @@
-"""Measure the monitor: false alarms, run lengths, delays, real faults and speed.
+"""Measure the monitor on simulated streams, and write the tables into docs/monitor.md.
 
-python pipelines/studies/monitor.py [quiet] [runs] [delay] [rival] [real] [speed] [--streams N] [--data FOLDER]
+python -m pipelines.studies.monitor [quiet] [past] [runs] [delay] [rival] [speed] [--streams N] [--peer PYTHON]
 
-With no names it runs them all. `real` needs a folder that holds nab/ec2_cpu_utilization_ac20cd.csv from
-github.com/numenta/NAB, and skab/, which is the data folder of github.com/waico/SKAB.
+With no names it runs them all. `rival` needs a Python that has alibi-detect and PyTorch, such as the one of
+`tox -e benchmarks`, and that is this one unless --peer names another. `speed` only prints.
 """
 
 import argparse
 import copy
+import json
 import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import zarr
 from scipy.signal import lfilter
 
 import streamtu as tu
+from pipelines.studies import monitor_rival
+from pipelines.tables import publish
 
-SKAB_FAULTS = {"other/6": 573, "other/7": 572, "other/9": 572, "other/14": 571, "valve1/1": 572, "valve2/1": 560}
-RUN_LENGTHS = [  # the kind of rows, the reference's rows, and the request
-    ("AR(0.9)", 5000, 2000),
-    ("AR(0.9)", 5000, 20_000),
-    ("AR(0.9)", 30_000, 20_000),
-    ("independent", 1000, 1000),
-    ("independent", 5000, 100_000),
-    ("rare categories and gaps", 5000, 2000),
-]
-ALIBI_DELAYS = {0.25: 328, 0.5: 90, 1: 36, 2: 21}
+QUIET_ROWS = 100_000
+HOUR, DAY, WEEK = 3600, 86400, 7 * 86400
 
 
 def independent(rng, rows, columns=4):
@@ -43,8 +38,6 @@ def autoregressive(rng, rows, columns=4):
 
 def rare(rng, rows):
     """Two numbers, one with gaps, a 0/1 flag, and a category with a rare level. Each rarity is 1 in 1,000."""
-    import pyarrow as pa
-
     numbers, odd = rng.standard_normal((2, rows)), rng.random((3, rows)) < 0.001
     levels = pa.DictionaryArray.from_arrays(np.where(odd[2], 2, rng.integers(2, size=rows)), ["a", "b", "rare"])
     return pa.table({"x": numbers[0], "y": np.where(odd[0], np.nan, numbers[1]), "flag": 1.0 * odd[1], "kind": levels})
@@ -54,94 +47,148 @@ def only_rare(rng, rows):
     return (rng.random((rows, 4)) < 0.001).astype(np.float32)
 
 
-KINDS = {
-    "independent": independent,
-    "AR(0.9)": autoregressive,
-    "rare categories and gaps": rare,
-    "AR(0.9), one column": lambda rng, rows: autoregressive(rng, rows, 1),
-    "rare flags alone": only_rare,
+def cycle(rng, rows):
+    """Two columns follow a day of 288 rows, one of them as a square wave."""
+    wave = np.sin(2 * np.pi * (np.arange(rows) / 288 + rng.random()))
+    return np.column_stack([wave, wave > 0.5]) + 0.3 * rng.standard_normal((rows, 2))
+
+
+def day_effects(rng, rows):
+    levels = np.repeat(rng.standard_normal((rows // 100 + 1, 2)), 100, axis=0)[:rows]
+    return 0.5 * levels + rng.standard_normal((rows, 2))
+
+
+KINDS = {  # each kind of rows, and the length of its reference
+    "Independent, 4 columns": (independent, 1000),
+    "Pareto tails, 2 columns": (lambda rng, rows: rng.pareto(1.5, (rows, 2)), 1000),
+    "AR(0.9), 4 columns": (autoregressive, 1000),
+    "AR(0.9), 1 column": (lambda rng, rows: autoregressive(rng, rows, 1), 1000),
+    "A gap, a flag and a label that each occur once in 1,000 rows": (rare, 1000),
+    "Four such flags and nothing else": (only_rare, 1000),
+    "A level of its own for every 100 rows": (day_effects, 3000),
+    "A daily cycle, with 3.5 days as the reference": (cycle, 1000),
+    "A daily cycle, with 30 days": (cycle, 8640),
 }
 
 
-def shifted(rng, shift, rows):
-    return independent(rng, rows, 16) + shift * np.eye(16)[0]
-
-
-def first_alarm(monitor, draw, step):
-    """The rows read until the first alarm."""
-    while not (update := monitor.update(draw(step))).alarm:
-        pass
-    return update.alarm_row + 1
-
-
 def quiet(options):
-    print(f"Quiet streams of 100,000 rows that ever alarm, of {options.streams}; references of 1,000 rows")
-    for name, draw in KINDS.items():
-        alarms = dict.fromkeys((8, 100), 0)
-        for seed in range(options.streams):
-            rows = draw(np.random.default_rng([1, seed]), 101_000)
-            for block_rows in alarms:
-                monitor = tu.Monitor(rows[:1000], tu.MMD(), block_rows=block_rows, rng=seed)
-                alarms[block_rows] += monitor.update(rows[1000:]).alarm
-        print(f"  {name}: {alarms[8]} at 8 rows a block, {alarms[100]} at 100", flush=True)
+    def alarms(draw, reference_rows):
+        streams = (
+            draw(np.random.default_rng([1, seed]), reference_rows + QUIET_ROWS) for seed in range(options.streams)
+        )
+        return sum(tu.Monitor(rows[:reference_rows]).update(rows[reference_rows:]).alarm for rows in streams)
+
+    rows = ([name, f"{length:,}", alarms(draw, length)] for name, (draw, length) in KINDS.items())
+    publish("monitor-quiet", ["Rows", "Reference", f"Streams that ever alarm, of {options.streams}"], rows)
+
+
+def traffic(rng, period, periods, rows):
+    """Rows whose count, level and labels follow the day and the week, with a level of its own for each period."""
+    starts = period * np.arange(periods)
+    busy = (1 + 0.5 * np.sin(2 * np.pi * starts / DAY)) * np.where(starts % WEEK < 5 * DAY, 1, 0.6)
+    each = np.repeat(np.arange(periods), rng.poisson(rows * busy) if rows > 1 else 1)
+    level = 3 * busy + 0.1 * rng.standard_normal(periods)
+    columns = {
+        "time": (starts[each] + 4 * DAY).astype("datetime64[s]"),
+        "x": level[each] + rng.standard_normal(len(each)),
+    }
+    if rows > 1:
+        labels = (rng.random(len(each)) < busy[each] / 3) + (rng.random(len(each)) < 0.01).astype(int)
+        columns |= {"amount": rng.lognormal(size=len(each)), "kind": pa.DictionaryArray.from_arrays(labels, [*"abc"])}
+    return pa.table(columns)
+
+
+PASTS = {  # every, and a period's seconds, the periods, and their usual rows
+    "A year of days of 300 rows": ("1d", DAY, 365, 300),
+    "Eight weeks of hours of 100 rows": ("1h", HOUR, 8 * 168, 100),
+    "Five weeks of single readings, five minutes apart": (1, 300, 5 * 2016, 1),
+}
+
+
+def past(options):
+    def alarms(every, period, periods, rows):
+        """The mean number in the first two weeks, and after."""
+        found = []
+        for seed in range(options.streams // 5):
+            table = traffic(np.random.default_rng([6, seed]), period, periods, rows)
+            events = tu.Monitor(every=every, time="time").update(table).events
+            days = np.array([event.time for event in events if event.kind == "alarm"], "datetime64[D]").astype(int) - 4
+            found.append([np.sum(days < 14), np.sum(days >= 14)])
+        return [f"{mean:.2f}" for mean in np.mean(found, axis=0)]
+
+    header = [f"Stream, of which {options.streams // 5}", "Mean alarms in the first two weeks", "In all the rest"]
+    publish("monitor-past", header, ([name, *alarms(*shape)] for name, shape in PASTS.items()))
+
+
+RUN_LENGTHS = [  # the kind of rows, and the request. References have 5,000 rows
+    ("Independent, 4 columns", 1000),
+    ("Independent, 4 columns", 20_000),
+    ("A gap, a flag and a label that each occur once in 1,000 rows", 2000),
+    ("AR(0.9), 1 column", 2000),
+]
+LONGEST_RUN = 20  # times the request, at which a run is cut short
+
+
+def first_alarm(monitor, chunks):
+    monitor = copy.copy(monitor)
+    return next(update.alarm_row + 1 for update in map(monitor.update, chunks) if update.alarm)
 
 
 def runs(options):
-    streams = options.streams // 5
-    print(f"Mean rows to the first false alarm, over {streams} references")
-    for name, reference_rows, wanted in RUN_LENGTHS:
+    def measured(name, wanted):
         lengths = []
-        for seed in range(streams):
-            rng = np.random.default_rng([2, seed])
-            monitor = tu.Monitor(KINDS[name](rng, reference_rows), tu.MMD(), run_length=wanted, rng=seed)
-            lengths.append(first_alarm(monitor, partial(KINDS[name], rng), min(4 * wanted, 50_000)))
-        print(f"  {name}, reference of {reference_rows:,}, {wanted:,} asked: {mean_and_error(lengths)}", flush=True)
+        for seed in range(options.streams // 2):
+            rows = KINDS[name][0](np.random.default_rng([2, seed]), 5000 + LONGEST_RUN * wanted)
+            monitor = tu.Monitor(rows[:5000], run_length=wanted, rng=seed)
+            updates = (monitor.update(rows[start : start + wanted]) for start in range(5000, len(rows), wanted))
+            lengths.append(next((update.alarm_row + 1 for update in updates if update.alarm), len(rows) - 5000))
+        return mean_and_error(lengths)
+
+    header = ["Rows", "Asked", f"Measured, over {options.streams // 2} references"]
+    publish("monitor-runs", header, ([name, f"{wanted:,}", measured(name, wanted)] for name, wanted in RUN_LENGTHS))
 
 
 def delay(options):
-    delays, errors, named = [], [], 0
-    for seed in range(options.streams // 2):
-        rows = independent(np.random.default_rng([3, seed]), 18_000)
+    updates = []
+    for seed in range(options.streams):
+        rows = independent(np.random.default_rng([3, seed]), 17_000)
         rows[15_000:, 0] += 0.5
-        update = tu.Monitor(rows[:5000], tu.MMD(), rng=seed).update(rows[5000:])
-        delays.append(update.alarm_row + 1 - 10_000)
-        errors.append(abs(update.change_row - 10_000))
-        named += update.changed_columns == [0]
-    print(f"A shift of 0.5 in one of 4 columns after 10,000 rows, in {len(delays)} streams")
-    print(f"  found after {mean_and_error([d for d in delays if d > 0])} rows; {sum(d <= 0 for d in delays)} early")
-    print(f"  median error of the change's row: {np.median(errors):.0f}; just that column named in {named}")
+        updates.append(tu.Monitor(rows[:5000], rng=seed).update(rows[5000:]))
+    delays = np.array([update.alarm_row + 1 - 10_000 for update in updates])
+    row = [
+        len(updates),
+        mean_and_error(delays[delays > 0]),
+        np.sum(delays <= 0),
+        sum(update.changed_columns == [0] for update in updates),
+        f"{np.median([abs(update.change_row - 10_000) for update in updates]):.0f}",
+    ]
+    header = ["Streams", "Rows to the alarm", "Alarmed early", "Named just that column", "Median error of `change_row`"]
+    publish("monitor-delay", header, [row])
 
 
 def rival(options):
-    """A requested run length is a floor, so 600 is what gives the measured 1,000 of alibi-detect's setting."""
-    print(f"One of 16 columns shifted from the first row; {options.streams // 2} references of 1,000; 2 rows a block")
-    for run_length in (600, 1000):
-        found = {shift: [] for shift in (0, *ALIBI_DELAYS)}
-        for seed in range(options.streams // 2):
-            rng = np.random.default_rng([4, seed])
-            fitted = tu.Monitor(independent(rng, 1000, 16), tu.MMD(), block_rows=2, run_length=run_length, rng=seed)
-            for shift, lengths in found.items():
-                lengths.append(first_alarm(copy.copy(fitted), partial(shifted, rng, shift), 256))
-        for shift, lengths in found.items():
-            theirs = ALIBI_DELAYS.get(shift, "about 1,000")
-            print(f"  {run_length=}, shift {shift}: {mean_and_error(lengths)} rows; alibi-detect {theirs}", flush=True)
+    """A requested run length is a floor, so a smaller request is what matches the other's measured one."""
+    references = options.streams // 8
 
+    def ours(run_length):
+        def fit(reference, seed):
+            return tu.Monitor(reference, block_rows=2, run_length=run_length, rng=seed)
 
-def real(options):
-    if options.data is None:
-        return print("Real faults: skipped, for want of --data")
-    print("Real faults")
-    cases = [("nab/ec2_cpu_utilization_ac20cd", (600, 2600), 3575, ["value"])]
-    cases += [(f"skab/{name}", (0, 400), fault, range(1, 9)) for name, fault in SKAB_FAULTS.items()]
-    for name, (start, stop), fault, columns in cases:
-        path = options.data / f"{name}.csv"
-        monitor = tu.Monitor(tu.Sample(path, rows=(start, stop)), tu.MMD(), columns=columns, first_row=stop)
-        update = monitor.update(tu.Sample(path, rows=(stop, None)))
-        late = "no alarm" if update.alarm_row is None else f"{update.alarm_row - fault} rows after the fault"
-        print(f"  {name}: {late}, change near {update.change_row} (truly {fault}), in {update.changed_columns}")
+        return monitor_rival.run_lengths(fit, first_alarm, references)
+
+    command = [options.peer, monitor_rival.__file__, str(references)]
+    theirs = np.array(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+    tables = {"alibi-detect": theirs} | {f"`run_length={length}`": ours(length) for length in (700, 1000)}
+    header = [f"Shift, over {references} references", "None", *map(str, monitor_rival.SHIFTS[1:])]
+    publish("monitor-rival", header, ([name, *map(mean_and_error, means.T)] for name, means in tables.items()))
 
 
 def speed(options):
+    for normal in (["--reference-rows", "4000"], ["--every", "1000"]):
+        speed_of(normal)
+
+
+def speed_of(normal):
     rng, total = np.random.default_rng(5), 4_000_000
     with tempfile.TemporaryDirectory() as folder:
         stream = zarr.create_array(f"{folder}/stream.zarr", shape=(0, 16), chunks=(16_384, 16), dtype="float64")
@@ -150,12 +197,14 @@ def speed(options):
 
         def timed():
             start = os.times()
-            subprocess.run([*command, "--reference-rows", "4000"], check=True, capture_output=True)
+            subprocess.run([*command, *normal], check=True, capture_output=True)
             *_, user, system, wall = np.subtract(os.times(), start)
             size = Path(folder, "state/state.npz").stat().st_size
             return f"{wall:.2f} s, {user + system:.2f} s of CPU; state {size:,} bytes"
 
-        print(f"The command, on 16 columns of float64 in Zarr\n  the first 5,000 rows: {timed()}")
+        print(
+            f"The command, on 16 columns of float64 in Zarr, with {' '.join(normal)}\n  the first 5,000 rows: {timed()}"
+        )
         for _ in range(2):
             for _ in range(total // 500_000):
                 stream.append(independent(rng, 500_000, 16))
@@ -164,15 +213,16 @@ def speed(options):
 
 
 def mean_and_error(values):
-    return f"{np.mean(values):,.1f} ± {np.std(values) / np.sqrt(len(values)):,.1f}"
+    mean, error = np.mean(values), np.std(values, ddof=1) / np.sqrt(len(values))
+    return f"{mean:,.{int(mean < 50)}f} ± {error:,.{int(mean < 50)}f}"
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (quiet, runs, delay, rival, real, speed)}
+    studies = {study.__name__: study for study in (quiet, past, runs, delay, rival, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="STUDY")
-    parser.add_argument("--streams", type=int, default=500)
-    parser.add_argument("--data", type=Path)
+    parser.add_argument("--streams", type=int, default=100)
+    parser.add_argument("--peer", default=sys.executable)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - studies.keys():
         parser.error(f"there is no study {min(unknown)!r}")

@@ -1,10 +1,10 @@
 """`streamtu monitor`."""
 
 import json
-import time
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
+from time import sleep
 from typing import Annotated, Any
 
 import typer
@@ -31,6 +31,12 @@ def monitor_options(
     reference_rows: Annotated[
         str | None, _setting("The first N, or START:STOP, of REF's rows. Without REF, of the stream's own.", "ROWS")
     ] = None,
+    every: Annotated[
+        str | None, _setting("Without a reference, learn from the past by period: batch, 1d, 6h or rows.", "PERIOD")
+    ] = None,
+    time: Annotated[str | None, _setting("The column of times. Events then speak in dates.", "COLUMN")] = None,
+    sensitivity: Annotated[float | None, _setting("With --every: above 1 is more eager, below 1 less.", "X")] = None,
+    group: Annotated[str | None, _setting("A column that says whose row it is.", "COLUMN")] = None,
     columns: Annotated[str | None, _setting("Watch only these columns, by name or position.", "A,B")] = None,
     block_rows: Annotated[int | None, _setting("Rows from one look to the next. The default is 16.", "N")] = None,
     alpha: Annotated[float | None, _setting("The chance of any false alarm, ever. The default is 0.05.", "P")] = None,
@@ -48,6 +54,7 @@ def monitor_options(
     options = given(reference=reference, reference_rows=rows and (rows.start or 0, rows.stop))
     options |= given(columns=names and tuple(names), block_rows=block_rows, alpha=alpha, run_length=run_length)
     options |= given(tolerance=tolerance, statistic=statistic and str(statistic), kernel=kernel, scale=scale, rng=rng)
+    options |= given(every=number_or_word(every), time=time, sensitivity=sensitivity, group=group)
     return options | given(bandwidth=number_or_word(bandwidth), features=number_or_word(features))
 
 
@@ -59,6 +66,9 @@ def monitor(
     follow: Annotated[bool, typer.Option("--follow", help="Keep running, and read rows as they come.")] = False,
     interval: Annotated[float | None, typer.Option(metavar="SECONDS", help="Between looks, with --follow.")] = None,
     accept: Annotated[bool, typer.Option("--accept", help="Take the standing change as the new normal.")] = False,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Judge the periods that had ended by then, or by 'now'.")
+    ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", help="Print only events and warnings, as cron likes.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON; with --follow, one object a line.")] = False,
     report: Annotated[str | None, typer.Option(metavar="FILE.html", help="Write a page with the timeline.")] = None,
@@ -80,17 +90,17 @@ def monitor(
         if not follow:
             raise InputError("--interval applies only with --follow")
     if report:
-        page.check_output(report)
+        page.check_output(report, [stream])
     follower = Follower(stream, Path(state).expanduser(), options, reading, engine, metrics and metrics.expanduser())
     last = None
     with nullcontext() if accept else follower.alone():
         while True:
-            with follower.run(accept=accept) as (update, watcher, is_news):
+            with follower.run(accept=accept, until=until) as (update, memory, is_news):
                 if update.events or (is_news and not (last and last.notes == update.notes)) or not (quiet or last):
                     say(json.dumps(update.to_dict(), allow_nan=False)) if follow and as_json else show(update, as_json)
                 if report and not (last and (last.rows_seen, last.status) == (update.rows_seen, update.status)):
-                    page.write(report, timeline.render(follower.location.name, update, watcher))
+                    page.write(report, timeline.render(follower.location.name, update, memory))
             if not follow:
                 raise typer.Exit(3 if update.alarm else 0)
             last = update
-            time.sleep(interval or INTERVAL_SECONDS)
+            sleep(interval or INTERVAL_SECONDS)

@@ -1,4 +1,6 @@
-"""The monitor's compiled loop. `monitor/windows.py` prepares its arguments, and describes the windows."""
+"""The compiled loops over a stream's windows. `monitor/windows.py` prepares their arguments, and describes them."""
+
+from typing import Any
 
 import numpy as np
 
@@ -52,3 +54,80 @@ def slide_windows(
             if step % 2:
                 break
             step //= 2
+
+
+@compiled
+def mark_totals(sums: np.ndarray, blocks: int, marks: np.ndarray) -> None:
+    """As `slide_windows`, with nothing measured."""
+    total = marks[0, blocks % 4].copy()
+    for block in range(len(sums)):
+        total += sums[block]
+        step = blocks + block + 1
+        for level in range(len(marks)):
+            if len(sums) - block <= 4 << level:  # or else a later block overwrites it
+                marks[level, step % 4] = total
+            if step % 2:
+                break
+            step //= 2
+
+
+def bernstein(gap: Any, rows: Any, variance: Any, jump: Any) -> Any:
+    """−log of Bernstein's bound on the chance that a mean of independent rows errs by `gap`. See Boucheron, Lugosi and
+    Massart (2013), section 2.8. `jump` is the most that one row can add."""
+    return rows * gap * gap / (2 * variance + gap * jump * (2 / 3))
+
+
+_bernstein = compiled(bernstein)
+
+
+@compiled
+def scan_contrasts(
+    sums: np.ndarray,
+    blocks: int,
+    marks: np.ndarray,
+    block_rows: float,
+    effective_rows: np.ndarray,
+    terms: np.ndarray,
+    limits: np.ndarray,
+    out: np.ndarray,
+    latest: np.ndarray,
+) -> None:
+    """As `slide_windows`, for centred contrasts. `out` gets each block's greatest excess of −log p over its limit.
+
+    `effective_rows` is (windows, contrasts), and `limits` (blocks, windows). The rows of `terms` are each contrast's
+    variance, jump, slack, addition to the limit, and the first block that it may look at. `latest` gets each
+    contrast's excess at the last block.
+    """
+    variance, jump, slack, penalty, since = terms[0], terms[1], terms[2], terms[3], terms[4]
+    total, work = marks[0, blocks % 4].copy(), np.empty(len(latest))
+    for block in range(len(sums)):
+        added = sums[block]
+        for i in range(len(total)):
+            total[i] += added[i]
+            latest[i] = -np.inf
+        step = blocks + block + 1
+        for level in range(len(marks)):
+            for steps in range(3 if level else 1, min(4, step) + 1):
+                window, start = 2 * level + steps - 1, float((step - steps) << level)
+                mark, rows, limit = marks[level, (step - steps) % 4], effective_rows[window], limits[block, window]
+                share = 1 / (block_rows * (steps << level))
+                # Three short loops, because the compiler gives up on vectors where too many arrays might overlap.
+                for i in range(len(total)):
+                    gap = abs(total[i] - mark[i]) * share - slack[i]
+                    work[i] = gap if gap > 0 else 0.0
+                for i in range(len(total)):
+                    work[i] = _bernstein(work[i], rows[i], variance[i], jump[i]) - penalty[i] - limit
+                for i in range(len(total)):
+                    excess, best = work[i], latest[i]
+                    latest[i] = excess if (excess > best) & (start >= since[i]) else best
+            mark = marks[level, step % 4]
+            for i in range(len(total)):
+                mark[i] = total[i]
+            if step % 2:
+                break
+            step //= 2
+        greatest = -np.inf
+        for excess in latest:
+            if excess > greatest:
+                greatest = excess
+        out[block] = greatest

@@ -86,9 +86,9 @@ def open_stream(path: str, *, trusted: bool = False) -> Iterator[Stream]:
     """Every column of a stream, as it is now. If it is `trusted`, every row below its shape counts as finished."""
     sample = Sample(path)
     form, location = format_of(sample), Location(path)
-    if form == "csv":
+    if form in ("csv", "jsonl"):
         raise InputError(
-            f"{location.name} is a CSV file, in which a half-written row looks finished: "
+            f"{location.name} is a text file, in which a half-written row looks finished: "
             "add its rows to a store with `streamtu ingest --append`, and monitor that"
         )
     if form != "zarr":

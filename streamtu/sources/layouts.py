@@ -1,62 +1,108 @@
-"""The columns of a reference, remembered so that later rows can be lined up with them when it is gone."""
+"""The columns that a monitor watches, remembered so that later rows can be lined up with them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from streamtu.core.errors import InputError
-from streamtu.sources.base import Column, Source
-from streamtu.sources.matching import Choice, choose, key_of, listed
+from streamtu.sources.base import Column, Source, key_of
+from streamtu.sources.grouped import Grouped
+from streamtu.sources.identifiers import identifiers
+from streamtu.sources.matching import EXCLUDED, Choice, choose, find_columns, is_blank, listed
 from streamtu.sources.opening import Names, open_choices
 from streamtu.sources.parts import Part
+
+Name = str | int
+COUNTS_TIME = "it only counts time"
+_CALENDAR = (
+    r"(?i)(.*[_ ])?(year|yr|quarter|month|week|day|date|dt|ds|hour|hr|minute|(batch|run)(_id)?|part|partition|period)"
+)
+_PROBE_ROWS = 1024
+_SLOW = 1 / 16  # the most changes a row, in a column that numbers stretches of the stream
 
 
 @dataclass(frozen=True)
 class Layout:
     columns: tuple[Column, ...]  # those in use
-    known: tuple[str | int, ...]  # the names of all that the reference had
+    known: tuple[Name, ...]  # the names of all that the first sample had, but for the time
     named: bool  # the user chose the columns, so others may come and go
+    time: Name | None = None
+    blank: tuple[Name, ...] = ()  # columns that had no value, so that their kind is not known
+    is_table: bool = True
+    left_out: tuple[tuple[str, str], ...] = ()  # (column, why)
 
     @property
-    def names(self) -> list[str | int]:
+    def names(self) -> list[Name]:
         return [column.name for column in self.columns]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(f"left out {name!r}: {why}" for name, why in self.left_out if why != EXCLUDED)
 
     @contextmanager
     def open(self, sample: Any, name: str) -> Iterator[Source]:
-        """A sample with these columns: by name where both sides have names, and otherwise by position."""
-        with open_choices([sample], None, name) as (choice,):
-            if choice.has_names() and isinstance(self.names[0], str):
-                self._refuse_new(choice)
-                choice.narrow(self.names)
-            else:
-                self._by_position(choice)
-            choice.check()
-            source = choice.finish(self.columns)
-            for position, (ours, theirs) in enumerate(zip(self.columns, choice.columns(), strict=True)):
-                if ours.kind != theirs.kind and not _is_blank(Part(source, positions=[position])):
-                    held = {"number": "numbers", "category": "text"}
-                    raise InputError(
-                        f"column {ours.name!r} holds {held[theirs.kind]} in {source.name} "
-                        f"but {held[ours.kind]} in the reference: give it one type in both"
-                    )
-            yield source
+        """A sample with these columns, for `timed_batches`."""
+        with open_choices([sample], None, name, group=self.time) as (choice,):
+            _check_time(choice)
+            yield self.line_up(choice) if choice.source.rows or choice.positions else choice.source
+
+    @contextmanager
+    def open_reference(self, sample: Any, group: Name | None) -> Iterator[Source]:
+        with open_choices([sample], None, "the new reference", group=group) as (choice,):
+            yield self.line_up(choice)
+
+    def line_up(self, choice: Choice, *, is_first: bool = False) -> Source:
+        """By name where both sides have names, and otherwise by position. The first choice made the layout."""
+        if is_first:
+            return choice.finish(self.columns)
+        if choice.has_names() and isinstance(self.names[0], str):
+            self._refuse_new(choice)
+            for vector in dict.fromkeys(column.vector for column in self.columns if column.vector):
+                choice.widen([column for column in self.columns if column.vector == vector])
+            choice.narrow(self.names)
+        else:
+            self._by_position(choice)
+        choice.check()
+        pairs = list(zip(self.columns, choice.columns(), strict=True))
+        source = choice.finish(
+            [replace(ours, kind=its.kind) if ours.whole_name in self.blank else ours for ours, its in pairs]
+        )
+        for position, (ours, theirs) in enumerate(pairs):
+            if source.columns[position].kind != theirs.kind and not is_blank(Part(source, positions=[position])):
+                held = {"number": "numbers", "category": "text"}
+                raise InputError(
+                    f"column {ours.name!r} holds {held[theirs.kind]} in {source.name} "
+                    f"but {held[ours.kind]} in the reference: give it one type in both"
+                )
+        return source
+
+    def learning_kinds(self, columns: Sequence[Column], values: np.ndarray) -> "Layout":
+        """Each blank column takes the kind that it has among `columns`, and stays blank if `values` has none of it."""
+        kinds = {column.name: column.kind for column in columns if column.name in self.blank}
+        learned = tuple(replace(column, kind=kinds.get(column.name, column.kind)) for column in self.columns)
+        blank = tuple(name for name, empty in zip(self.names, np.isnan(values).all(0), strict=True) if empty)
+        return replace(self, columns=learned, blank=blank)
 
     def _refuse_new(self, choice: Choice) -> None:
-        known = set(map(key_of, self.known))
-        new = [column.name for column in choice.columns() if not column.unfit and key_of(column.name) not in known]
+        known = set(map(key_of, (*self.known, *(name for name, _ in self.left_out), *filter(None, [self.time]))))
+        fit = [column for column in choice.columns() if not column.unfit]
+        new = [c.whole_name for c in fit if not known & {key_of(c.name), key_of(c.whole_name)} and not c.partition]
         if new and not self.named:
             raise InputError(
-                f"the columns differ (only {choice.source.name} has {listed(new)}): "
+                f"the columns differ (only {choice.source.name} has {listed(list(dict.fromkeys(new)))}): "
                 "name the ones to watch with columns="
             )
 
     def _by_position(self, choice: Choice) -> None:
         choice.leave_out({key_of(column.name): column.unfit for column in choice.columns() if column.unfit})
-        if isinstance(self.names[0], int) and len(choice.positions) == len(self.known):
-            choice.positions = [choice.positions[self.known.index(name)] for name in self.names]
+        key = [] if choice.key is None else [choice.key]
+        untimed = [position for position in sorted(choice.positions + key) if position != self.time]
+        if isinstance(self.names[0], int) and len(untimed) == len(self.known):
+            choice.positions = [untimed[self.known.index(name)] for name in self.names]
         if len(choice.positions) != len(self.columns):
             raise InputError(
                 f"{choice.source.name} has {len(choice.positions):,} columns, "
@@ -64,14 +110,91 @@ class Layout:
             )
 
 
-def _is_blank(source: Source) -> bool:
-    return all(np.isnan(batch).all() for batch in source.batches(0, source.rows))
+def _check_time(choice: Choice) -> None:
+    column = None if choice.key is None else choice.source.columns[choice.key]
+    if column and column.kind == "category" and not is_blank(Part(choice.source, positions=[choice.key or 0])):
+        raise InputError(
+            f"column {column.name!r} of {choice.source.name} holds text that is not a time: "
+            "time= needs timestamps, ISO text (2024-01-31 12:00:00) or seconds since 1970"
+        )
+
+
+def timed_batches(source: Source) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """The rows of a source that a layout lined up, and their times if it has any."""
+    if not source.rows:
+        return iter(())
+    if isinstance(source, Grouped):
+        return ((batch[:, :-1], batch[:, -1].astype(float)) for batch in source.keyed.batches(0, source.rows))
+    return ((batch, None) for batch in source.batches(0, source.rows))
+
+
+def counts_time(name: Name) -> bool:
+    """Whether a name is one that columns have which number the years, days or batches."""
+    return bool(re.fullmatch(_CALENDAR, str(name)))
+
+
+def _calendar_columns(source: Source, positions: Sequence[int]) -> dict[str, str]:
+    """Partition keys that count time, and columns that do so as slowly. The hour of a flight is data."""
+    reasons = {}
+    for position in positions:
+        column = source.columns[position]
+        if counts_time(column.name) and not column.problem:
+            cells = Part(source, positions=[position]).read(0, min(source.rows, _PROBE_ROWS))
+            if column.partition or np.count_nonzero(np.diff(cells, axis=0)) <= _SLOW * len(cells):
+                reasons[key_of(column.name)] = COUNTS_TIME
+    return reasons
+
+
+def _set_aside(choice: Choice, name: Name | None, why: str) -> Name | None:
+    """Leave out a column that is not to be watched, if the sample has it. Returns its name there."""
+    if name is not None:
+        with suppress(InputError):
+            name = choice.source.columns[find_columns(choice.source.columns, [name], "")[0]].name
+        choice.leave_out({key_of(name): why}, even_named=True)
+    return name
+
+
+def _layout_of(choice: Choice, known: Sequence[Name], time: Name | None) -> Layout:
+    columns = tuple(Column(c.name, c.kind, vector=c.vector, partition=c.partition) for c in choice.columns())
+    left_out = (*choice.source.left_out, *((str(name), why) for name, why in choice.left_out.items()))
+    known = tuple(name for name in known if name != time)
+    return Layout(columns, known, choice.named, time, (), choice.source.is_table, left_out)
 
 
 @contextmanager
-def open_reference(sample: Any, columns: Names) -> Iterator[tuple[Source, Layout]]:
+def open_reference(
+    sample: Any, columns: Names, exclude: Names, time: Name | None, group: Name | None
+) -> Iterator[tuple[Source, Layout]]:
     """A sample, without its timestamps and identifiers unless they are named, and its layout."""
-    with open_choices([sample], columns, "the reference") as choices:
-        known = tuple(column.name for column in choices[0].source.columns)
-        (source,) = choose(choices, matched=False)
-        yield source, Layout(source.columns, known, choices[0].named)
+    with open_choices([sample], columns, "the reference", exclude=exclude, group=group) as (choice,):
+        known = [column.name for column in choice.source.columns]
+        time = _set_aside(choice, time, EXCLUDED)
+        if not choice.named:
+            choice.leave_out(_calendar_columns(choice.source, choice.positions))
+        (source,) = choose([choice], matched=False)
+        yield source, _layout_of(choice, known, time)
+
+
+def first_layout(choice: Choice, group: Name | None) -> Layout:
+    """Of a stream's first rows, however few. What takes many rows to tell is left to `without_counters`."""
+    _check_time(choice)
+    time = None if choice.key is None else choice.source.columns[choice.key].name
+    if group is not None:
+        find_columns(choice.source.columns, [group], choice.source.name)
+    _set_aside(choice, group, EXCLUDED)
+    if choice.source.is_table:
+        choice.leave_out({key_of(c.name): c.unfit for c in choice.columns() if c.unfit} | choice.splitters)
+    choice.check()
+    layout = _layout_of(choice, [column.name for column in choice.source.columns], time)
+    return replace(layout, blank=tuple(layout.names))
+
+
+def without_counters(layout: Layout, rows: Source) -> Layout:
+    """The layout without the row identifiers and the calendar columns that these rows show, if any other is left."""
+    if layout.named or not layout.is_table:
+        return layout
+    plain = [position for position, column in enumerate(rows.columns) if not column.vector]
+    reasons = identifiers(rows, plain) | _calendar_columns(rows, plain)
+    kept = tuple(column for column in layout.columns if key_of(column.name) not in reasons)
+    gone = tuple((str(name), reasons[key_of(name)]) for name in layout.names if key_of(name) in reasons)
+    return replace(layout, columns=kept, left_out=layout.left_out + gone) if kept else layout

@@ -163,7 +163,7 @@ def test_a_crash_at_any_step_loses_and_doubles_nothing(run, uninterrupted, monke
     run()
     array.append(ROWS[3000:])
     shutil.copytree("state", "start")
-    monkeypatch.setattr(following, "SAVE_CELLS", 15_000)
+    monkeypatch.setattr(following, "SAVE_CELLS", 9000)
 
     def failing(function):
         def step(*arguments):

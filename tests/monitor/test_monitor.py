@@ -70,8 +70,10 @@ def test_cutting_saving_and_loading_change_nothing(monitor, seed, tmp_path):
         monitor.save(tmp_path / "state")
         monitor = tu.Monitor.load(tmp_path / "state")
     assert tuple(events) == whole.update(rows).events
-    assert (monitor.state.history.marks == whole.state.history.marks).all()
-    np.testing.assert_array_equal(monitor.state.timeline.scores, whole.state.timeline.scores)
+    assert (monitor.memory.watcher.state.history.marks == whole.memory.watcher.state.history.marks).all()
+    np.testing.assert_array_equal(
+        monitor.memory.watcher.state.timeline.scores, whole.memory.watcher.state.timeline.scores
+    )
 
 
 def test_single_rows_are_taken(monitor):
@@ -165,6 +167,13 @@ def test_a_refused_update_takes_no_row():
         ({"run_length": 100, "block_rows": 50}, "at least 10 blocks"),
         ({"block_rows": 0}, "block_rows"),
         ({"tolerance": -1}, "tolerance"),
+        ({"tolerance": 1000}, "tolerance"),
+        ({"every": 100}, "leave out the reference"),
+        ({"sensitivity": 2}, "without a reference"),
+        ({"reference": None}, "needs a reference, or else every"),
+        ({"reference": None, "every": "1d"}, "needs time"),
+        ({"reference": None, "every": "daily"}, "such as '1d'"),
+        ({"reference": None, "every": 100, "alpha": 0.01}, "alpha is for a monitor with a reference"),
         ({"reference": np.zeros((5, 2))}, "too few rows"),
     ],
 )
@@ -180,8 +189,8 @@ def test_a_damaged_or_later_state_is_refused(monitor, tmp_path):
         path.write_bytes(content)
         with pytest.raises(tu.InputError, match="damaged"):
             tu.Monitor.load(path)
-    np.savez(tmp_path / "later.npz", header=np.frombuffer(b'{"format": 2}', np.uint8))
-    with pytest.raises(tu.InputError, match="format 2"):
+    np.savez(tmp_path / "later.npz", header=np.frombuffer(b'{"format": 3}', np.uint8))
+    with pytest.raises(tu.InputError, match="format 3"):
         tu.Monitor.load(tmp_path / "later.npz")
 
 
@@ -195,7 +204,7 @@ def test_a_state_in_format_1_still_means_the_same():
 def test_the_state_grows_by_one_level_for_each_doubling():
     monitor = tu.Monitor(normal(0, 500), SMALL, block_rows=1)
     monitor.update(normal(1, 2**16))
-    assert len(monitor.state.history.marks) == 17
+    assert len(monitor.memory.watcher.state.history.marks) == 17
 
 
 def ordered(seed, rows):

@@ -1,48 +1,63 @@
-"""The monitor that Python programs use. It joins the sources, the detector's steps and the saved state."""
+"""The monitor that Python programs use. It joins the sources, one of the two ways of watching, and the saved state."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from datetime import timedelta
+from importlib import import_module
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from streamtu.analyses.monitor import detector, storage
-from streamtu.analyses.monitor.baseline import Baseline
-from streamtu.analyses.monitor.detector import Event, State
+from streamtu.analyses.monitor import storage
+from streamtu.analyses.monitor.events import Detectable, Event, Name, Update
+from streamtu.analyses.monitor.memory import Memory
+from streamtu.analyses.monitor.own_past import OwnPast
+from streamtu.analyses.monitor.periods import Clock, seconds_of
 from streamtu.analyses.monitor.settings import Settings
-from streamtu.analyses.monitor.updates import Update
 from streamtu.core.errors import InputError, check_count
-from streamtu.sources.base import Source
-
-EVENTS_KEPT = 100
+from streamtu.core.records import PRESENTERS
+from streamtu.sources.batches import batches_of
+from streamtu.sources.layouts import open_reference
+from streamtu.sources.sample import column_names
 
 
 class Monitor:
-    """Watch a stream for rows that are no longer distributed as a reference is.
+    """Watch a stream for rows that differ from a reference, or from the stream's own past.
 
-    After each block, the latest 1, 2, 3, 4, 6, 8, … blocks are compared with the reference. One change raises one
-    alarm, and the status is then "changed" until the stream recovers or the change is accepted. The cost of a row is
-    constant, the state grows as the logarithm of the rows, and how the stream is cut into updates never matters.
+    It watches every view of `compare`, and each column has limits of its own. A change raises one alarm, and a new
+    change another. How the stream is cut into updates never matters, unless `every="batch"` makes them the periods.
+
+    With a reference, the latest 1, 2, 3, 4, 6, 8, … blocks are compared with it after each block. Without one, each
+    period is compared with those before it, with daily and weekly cycles allowed for, and a lasting change becomes
+    the new normal.
 
     Parameters
     ----------
     reference
-        Rows that show what is normal: any sample that `u_test` takes. It is read once, in bounded memory. Its rows
+        Rows that show what is normal: any sample that `compare` takes. It is read once, in bounded memory. Its rows
         may resemble their neighbours, and it must be long enough to show the stream's usual ups and downs.
     statistic
-        `MMD()` or `Energy()`.
+        The kernel of the joint view: `MMD()`, which is the default, or `Energy()`.
+    every
+        Without a reference, what makes a period: a number of rows, a duration such as "1d", "6h" or "15min", or
+        "batch" for each update or each partition of a Parquet folder.
+    time
+        The column that holds each row's time. Events then carry dates, and a duration needs it.
+    sensitivity
+        Without a reference, 2 halves the margin between what has been seen and an alarm, and 0.5 doubles it.
     block_rows
-        The rows from one look to the next. The default is 16, or fewer for a short `run_length`.
+        With a reference, the rows from one look to the next. The default is 16, or fewer for a short `run_length`.
     alpha
-        The most that the chance of any false alarm may be, over the stream's whole life.
+        With a reference, the most that the chance of any false alarm may be, over the stream's whole life.
     run_length
         Instead of `alpha`, the mean number of rows between false alarms. Changes are then found sooner.
     tolerance
-        Alarm only at a change shown to be larger than moving one column by this many standard deviations.
-    columns
-        The names or indices of the columns to watch.
+        With a reference, alarm only at a change larger than moving one column by this many standard deviations.
+    columns, exclude
+        The names or indices of the columns to watch, or of those to leave out.
+    group
+        A column that says whose row it is. It is not watched, and a group's rows may resemble each other.
     first_row
         The number of the first row that `update` will get, as when the rows before it are the reference.
     rng
@@ -53,125 +68,160 @@ class Monitor:
     Examples
     --------
     >>> import numpy as np, streamtu as tu
-    >>> reference, quiet, changed = np.random.default_rng(0).normal(size=(3, 2000, 4))
-    >>> monitor = tu.Monitor(reference, tu.MMD())
+    >>> reference, quiet, changed = np.random.default_rng(0).normal(size=(3, 4000, 4))
+    >>> monitor = tu.Monitor(reference)
     >>> monitor.update(quiet).alarm
     False
     >>> monitor.update(changed + [0, 0, 1, 0]).changed_columns
     [2]
+    >>> monitor = tu.Monitor(every=100)
+    >>> monitor.update(quiet).status
+    'quiet'
+    >>> monitor.update(changed[:100] * [1, 60, 1, 1]).changed_columns
+    [1]
     """
-
-    settings: Settings
-    baseline: Baseline
-    state: State
-    events: tuple[Event, ...]  # the latest hundred
 
     def __init__(
         self,
-        reference: Any,
-        statistic: Any,
+        reference: Any = None,
+        statistic: Any = None,
         *,
+        every: int | str | timedelta | None = None,
+        time: Name | None = None,
+        sensitivity: float = 1.0,
         block_rows: int | None = None,
         alpha: float = 0.05,
         run_length: float | None = None,
         tolerance: float = 0.0,
-        columns: Sequence[str | int] | None = None,
+        columns: Sequence[Name] | None = None,
+        exclude: Sequence[Name] | None = None,
+        group: Name | None = None,
         first_row: int = 0,
         rng: Any = 0,
         engine: Any = None,
     ) -> None:
         check_count("first_row", first_row, 0)
-        self.settings = Settings.checked(statistic, block_rows, alpha, run_length, tolerance, rng)
-        self.baseline = self._fit(reference, columns, engine)
-        self.state, self.events = State.initial(int(first_row), self.baseline.features.size), ()
-
-    def _fit(self, reference: Any, columns: Sequence[str | int] | None, engine: Any) -> Baseline:
-        from streamtu.analyses.monitor.fitting import (
-            fit,  # it loads Dask, which a monitor that is only resumed never needs
+        rates = {"alpha": alpha, "run_length": run_length, "tolerance": tolerance, "sensitivity": sensitivity}
+        settings = Settings.checked(
+            statistic,
+            reference is not None,
+            every=every,
+            time=time,
+            group=group,
+            block_rows=block_rows,
+            rng=rng,
+            **rates,
         )
+        columns, exclude = column_names("columns", columns), column_names("exclude", exclude, may_be_empty=True)
+        if settings.every is not None:
+            watcher = OwnPast(settings, None, Clock(settings.every), int(first_row))
+            self.memory = Memory(settings, columns, exclude, watcher)
+            return
+        with open_reference(reference, columns, exclude, settings.time, settings.group) as (source, layout):
+            self.memory = Memory.against(source, layout, settings, int(first_row), engine)
 
-        return fit(reference, self.settings, columns, engine)
+    @property
+    def settings(self) -> Settings:
+        """What was chosen when the monitor was made."""
+        return self.memory.settings
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        """The latest hundred."""
+        return self.memory.events
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What there is to know about the reference, such as the columns that were left out."""
-        return self.baseline.notes
+        """What there is to know about what is watched, such as the columns that were left out."""
+        return self.memory.notes
 
-    def update(self, rows: Any) -> Update:
-        """Take in the stream's next rows: any sample, or a single row. After an error, none has been taken in."""
+    def update(self, rows: Any, *, until: Any = None) -> Update:
+        """Take in the stream's next rows. After an error, none has been taken in.
+
+        Parameters
+        ----------
+        rows
+            Any sample, or a single row.
+        until
+            When periods have times: a time, or "now", by which all rows have come. The periods that had ended by
+            then are judged, even if they are empty. Without it, a period is judged when a later one's rows arrive.
+
+        Returns
+        -------
+        Update
+            The new events, and how the stream stands. On a stream's history, that is a backtest.
+        """
+        end = None if until is None else seconds_of(until, self.settings.every)
+        memory = self.memory.copy()
+        events: list[Event] = []
+        notes: list[str] = []
+        rows = self._as_sample(rows)
+        for batch in () if rows is None else batches_of(rows, self.settings.every == "batch"):
+            with memory.open(batch.sample, "the update") as source:
+                events += memory.read(source, batch.time)
+                notes += source.notes
+            events += memory.close()
+        if rows is None or end is not None:
+            events += memory.close(end)
+        update = memory.answer(events, [*dict.fromkeys(notes), *memory.news_since(self.memory)])
+        self.memory = memory
+        return update
+
+    def _as_sample(self, rows: Any) -> Any:
+        """A single row becomes a sample, and no rows at all None."""
         rows = [rows] if isinstance(rows, Real) else rows
         if isinstance(rows, list | tuple) or (isinstance(rows, np.ndarray) and rows.ndim and not rows.dtype.names):
             if not len(rows):
-                return self.summary()
-            if np.ndim(rows[0]) == 0 and len(self.baseline.layout.columns) > 1:
-                rows = rows[None] if isinstance(rows, np.ndarray) else [rows]
-        with self.baseline.layout.open(rows, "the update") as source:
-            return self.summary(self.read(source), source.notes)
+                return None
+            layout = self.memory.watcher.layout
+            if np.ndim(rows[0]) == 0 and layout and len(layout.columns) > 1:
+                return rows[None] if isinstance(rows, np.ndarray) else [rows]
+        return rows
 
-    def read(self, source: Source) -> list[Event]:
-        """Take in the rows of a source that has the layout's columns."""
-        state, events = self.state, []
-        for batch in source.batches(0, source.rows) if source.rows else ():
-            rows = self.baseline.encoding(batch, source, state.rows_seen)
-            state, new = detector.advance(self.baseline, self.settings.block_rows, state, rows)
-            events += new
-        self._commit(state, events)
-        return events
+    def accept(self, reference: Any = None, *, engine: Any = None) -> Update:
+        """End every standing change by taking it as the new normal.
 
-    def accept(self, reference: Any, *, engine: Any = None) -> Update:
-        """End the standing change by taking these rows, which should come from after it, as the new reference."""
-        if self.state.change is None:
-            raise InputError("the stream has not changed, so there is nothing to accept")
-        layout = self.baseline.layout
-        with layout.open(reference, "the new reference") as source:
-            baseline = replace(self._fit(source, layout.names, engine), layout=layout)
-        state, event = detector.record(self.baseline, self.settings.block_rows, self.state, "acceptance")
-        size, self.baseline = baseline.features.size, baseline
-        state = replace(detector.restarted(state, size), partial_rows=0, partial=np.zeros(size, np.int64))
-        self._commit(state, [event])
-        return self.summary([event], self.notes)
+        Parameters
+        ----------
+        reference
+            For a monitor that has one, the new reference: rows from after the change.
+        engine
+            Where it is summarised.
+        """
+        memory = self.memory.copy()
+        event = memory.accept(reference, engine)
+        update = memory.answer([event], memory.notes)
+        self.memory = memory
+        return update
 
-    def _commit(self, state: State, events: Sequence[Event]) -> None:
-        self.state, self.events = state, (*self.events, *events)[-EVENTS_KEPT:]
+    def summary(self) -> Update:
+        """How the stream stands, with no news."""
+        return self.memory.summary()
 
-    def summary(self, events: Sequence[Event] = (), notes: Sequence[str] = ()) -> Update:
-        """How the stream stands, with these events and notes as the news."""
-        change, alarm = self.state.change, next((event for event in events if event.kind == "alarm"), None)
-        row, effect, columns = (alarm.change_row, alarm.effect, alarm.changed_columns) if alarm else (None, None, ())
-        if change and not alarm:
-            row, (effect, columns) = change.row, detector.describe(self.baseline, self.settings.block_rows, self.state)
-        return Update(
-            alarm=alarm is not None,
-            alarm_row=alarm.row if alarm else None,
-            change_row=row,
-            effect=effect,
-            changed_columns=list(columns),
-            status="changed" if change else "quiet",
-            rows_seen=self.state.rows_seen,
-            events=tuple(events),
-            notes=tuple(notes),
-        )
+    def detectable(self) -> tuple[Detectable, ...]:
+        """For each column, the smallest changes that would raise an alarm now.
 
-    def parts(self) -> dict[str, Any]:
-        return {"settings": self.settings, "baseline": self.baseline, "state": self.state, "events": self.events}
+        Against its own past, they must show in one period. Against a reference, in as many rows as that has.
+        """
+        return self.memory.watcher.detectable()
 
-    @classmethod
-    def from_parts(cls, parts: dict[str, Any]) -> Self:
-        monitor = cls.__new__(cls)
-        vars(monitor).update(parts)
-        return monitor
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page with the events, and plots of what changed. It needs `pip install 'streamtu[report]'`."""
+        import_module(PRESENTERS["Monitor"]).write_report(self.memory, path)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write everything that is needed to go on, as one file that arrives whole or not at all."""
-        storage.save(path, {"monitor": self.parts()})
+        storage.save(path, {"monitor": self.memory})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The monitor that `save` wrote, or the one in the `state.npz` of `streamtu monitor`."""
-        parts = storage.load(path).get("monitor")
-        if parts is None:
+        memory = storage.load(path).get("monitor")
+        if memory is None:
             raise InputError(f"the monitor in {path} is still waiting for the rows of its reference")
-        return cls.from_parts(parts)
+        monitor = cls.__new__(cls)
+        monitor.memory = memory
+        return monitor
 
     def __repr__(self) -> str:
-        return f"<Monitor of {len(self.baseline.layout.columns):,} columns. {self.summary()}>"
+        return f"<Monitor. {self.summary()}>"

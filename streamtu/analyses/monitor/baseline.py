@@ -1,4 +1,4 @@
-"""All that a monitor keeps of its reference, and what it says of a stretch of rows."""
+"""All that a monitor keeps of a fixed reference."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
+from streamtu.analyses.monitor.views import Views
 from streamtu.inference.effect import EffectScale
 from streamtu.numerics.waves import FeatureMap
 from streamtu.sketch.encoding import Encoding
-from streamtu.sources.layouts import Layout
 
 COLUMN_LEVEL = 0.05  # the chance of naming any column that did not change
 
@@ -24,46 +24,50 @@ class Limits:
 
 
 @dataclass(frozen=True, eq=False)
-class Baseline:
-    """The reference, summarised. Some features see a single column: they name columns, and raise no alarm."""
+class Joint:
+    """The joint view: the mean of the kernel's Fourier features."""
 
-    layout: Layout
     encoding: Encoding
     features: FeatureMap
     rows: int
     mean: np.ndarray  # of each feature, in the integer units of the sums
     trace: float  # the long-run variance of the features, summed
-    owners: np.ndarray  # the column that each feature sees alone, or −1
-    column_noise: np.ndarray  # as `trace`, for the features of each column
     scale: EffectScale
     limits: Limits
-    notes: tuple[str, ...]
 
     @cached_property
     def amplitudes(self) -> np.ndarray:
         return self.features.scaled(np.ones(1))
 
-    def _share(self, rows: int) -> float:
-        return 1 / rows + 1 / self.rows
-
     def excess(self, sums: np.ndarray, rows: int) -> float:
         """The squared distance of some rows' mean from the reference's, less the part that chance explains."""
-        return float(np.square((sums / rows - self.mean) * self.amplitudes).sum()) - self.trace * self._share(rows)
+        distance = float(np.square((sums / rows - self.mean) * self.amplitudes).sum())
+        return distance - self.trace * (1 / rows + 1 / self.rows)
 
     def effect(self, sums: np.ndarray, rows: int) -> float:
         return self.scale.effect(self.excess(sums, rows))
 
-    def changed_columns(self, sums: np.ndarray, rows: int) -> tuple[str | int, ...]:
-        """The columns whose own distribution differs in these rows, the most changed first."""
-        squares, noise = (
-            by_column(np.square(sums / rows - self.mean), self.owners),
-            self.column_noise * self._share(rows),
-        )
+
+@dataclass(frozen=True, eq=False)
+class ColumnWaves:
+    """A state from format 1 has no sketch. Some of its joint features see one column each, and name the columns."""
+
+    owners: np.ndarray  # the column that each feature sees alone, or −1
+    noise: np.ndarray  # the long-run variance of each column's features, summed
+
+    def changed(self, joint: Joint, sums: np.ndarray, rows: int) -> list[int]:
+        """The positions of the columns whose own distribution differs in these rows, the most changed first."""
+        squares = np.bincount(self.owners + 1, np.square(sums / rows - joint.mean))[1:]
+        noise = self.noise * (1 / rows + 1 / joint.rows)
         # No sum of chi-squares has a heavier far tail than a single one with the same mean.
         changed = squares > noise * ndtri(COLUMN_LEVEL / 2 / len(squares)) ** 2
-        return tuple(self.layout.columns[i].name for i in np.argsort(noise - squares, kind="stable") if changed[i])
+        return [int(column) for column in np.argsort(noise - squares, kind="stable") if changed[column]]
 
 
-def by_column(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """The sum of a value over each column's own features."""
-    return np.bincount(owners + 1, values)[1:]
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """It has either `views` or `column_waves`."""
+
+    joint: Joint
+    views: Views | None
+    column_waves: ColumnWaves | None = None

@@ -1,86 +1,99 @@
-"""Limits for a given mean number of rows between false alarms, found by running the detector on resampled rows."""
+"""Limits for a given mean number of rows between false alarms, found by running the detector on resampled rows.
+
+The rows are drawn independently, so the limits hold for so many effective rows, as `window_noise.py` counts them.
+"""
 
 import math
 
 import numpy as np
 
-from streamtu.analyses.monitor.thresholds import Noise
+from streamtu.analyses.monitor.baseline import Joint
+from streamtu.analyses.monitor.thresholds import JOINT_SHARE, Noise
+from streamtu.analyses.monitor.views import Views
 from streamtu.analyses.monitor.windows import LENGTHS, STRIDES, History, slide
-from streamtu.numerics.waves import FeatureMap, WaveSums
+from streamtu.numerics.sliding import scan_contrasts
+from streamtu.numerics.waves import WaveSums
 
-MARGIN = 1.4  # aim above the request, by more than the simulation's own error
+MARGIN = 1.3  # aim above the request, by more than the simulation's own error
 STREAMS = 128
-MOST_BLOCKS, MOST_WORK = 2**10, 2**24  # in one simulated stream; work is rows × features
-MOST_BLOCK_ROWS = 2**11
+MOST_BLOCKS, MOST_CELLS = 2**9, 2**20  # in one simulated stream; cells are blocks × contrasts
+POOL_CELLS, MOST_BLOCK_ROWS = 2**21, 2**8  # a longer block's mean has much the same law, scaled down
 _SURPRISES = np.arange(0.0, 30.0, 0.125)
 
 
-def run_length_limits(
+def run_length_surprises(
+    views: Views,
+    joint: Joint,
     noise: Noise,
-    features: FeatureMap,
-    rows: np.ndarray,
-    stretch_rows: int,
+    sample: tuple[np.ndarray, np.ndarray],
     block_rows: int,
     run_length: float,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """A limit for each window. `rows` are encoded rows of the reference, in stretches of `stretch_rows`.
+    """−log of a look's nominal chance of an alarm, for each window. `sample` is rows, as they are and encoded.
 
     Long windows are looked at less often, so each look takes more of the risk. A run length too long to simulate
     is reached from the longest that is not, because the rate of alarms falls as exp(−surprise).
     """
     target = MARGIN * run_length / block_rows
-    blocks = math.ceil(min(target, MOST_BLOCKS, max(16, MOST_WORK / features.size / block_rows)))
+    blocks = math.ceil(min(target, MOST_BLOCKS, max(16, MOST_CELLS / len(views.mean))))
     allowance = np.log(np.minimum(STRIDES, max(1, target / 8))) * 0.8
-
-    def limits(surprise: np.ndarray, windows: slice = slice(None)) -> np.ndarray:
-        return noise.limits(LENGTHS[windows] * float(block_rows), np.maximum(surprise - allowance[windows], 1))
-
-    distances = _simulate(noise, features, rows, stretch_rows, block_rows, blocks, rng)
-    table = limits(_SURPRISES[:, None], slice(distances.shape[2]))
-    passed = np.zeros(distances.shape[:2], np.intp)  # how many of the surprises each block's windows pass
-    for window, (column, seen) in enumerate(zip(table.T, np.nan_to_num(distances).transpose(2, 0, 1), strict=True)):
-        due = np.s_[:, STRIDES[window] - 1 :: STRIDES[window]]
-        passed[due] = np.maximum(passed[due], column.searchsorted(seen[due]))
-    records = np.maximum.accumulate(passed, axis=1)
-    quiet = np.bincount(records.ravel(), minlength=len(_SURPRISES) + 1).cumsum()[:-1]
-    alarms = STREAMS - np.bincount(records[:, -1], minlength=len(_SURPRISES) + 1).cumsum()[:-1]
+    records = np.maximum.accumulate(_simulate(views, joint, noise, sample, block_rows, blocks, allowance, rng), axis=1)
+    quiet = np.sort(records, axis=None).searchsorted(_SURPRISES)
+    alarms = STREAMS - np.sort(records[:, -1]).searchsorted(_SURPRISES)
     lengths = np.log((quiet + alarms) / np.maximum(alarms, 1))
     reach = math.log(min(target, 4 * blocks))
-    return limits(np.interp(reach, lengths, _SURPRISES) + math.log(target) - reach)
+    return np.maximum(np.interp(reach, lengths, _SURPRISES) + math.log(target) - reach - allowance, 0)
 
 
 def _simulate(
+    views: Views,
+    joint: Joint,
     noise: Noise,
-    features: FeatureMap,
-    rows: np.ndarray,
-    stretch_rows: int,
+    sample: tuple[np.ndarray, np.ndarray],
     block_rows: int,
     blocks: int,
+    allowance: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Distances as (stream, block, window). Each stream has a reference of its own, which errs as the real one may."""
-    length = min(stretch_rows, max(1, round(12 * (noise.burst - 1))))  # of the pieces that are drawn whole
+    """(streams, blocks): the greatest surprise. Each stream has a reference of its own, which errs as the real may."""
+    contrasts, waves = _pool(views, joint, sample, block_rows, rng)
+    windows = 2 * blocks.bit_length() + 2
+    effective = 1 / (1 / (LENGTHS[:windows] * block_rows) + 1 / joint.rows)
+    by_contrast = np.repeat(effective[:, None], len(views.mean), axis=1)
+    zeros = np.zeros(len(views.mean))
+    terms = np.stack([views.variance, views.jump, zeros, views.penalty, zeros])
+    limits = np.tile(-allowance[:windows], (blocks, 1))
+    grid = np.linspace(0, _SURPRISES[-1], 32)
+    joint_limits = noise.limits(effective, grid[:, None])
+    errors = rng.standard_normal((STREAMS, len(waves))) * math.sqrt(block_rows / len(waves) / joint.rows)
+    surprises, ones = np.empty((STREAMS, blocks)), np.ones(waves.shape[1]) / block_rows
+    for own, contrast_error, wave_error in zip(surprises, errors @ contrasts, errors @ waves, strict=True):
+        drawn = rng.integers(len(waves), size=blocks)
+        marks = History.empty(len(zeros), np.float64).with_room(blocks).marks
+        sums = contrasts[drawn] - contrast_error
+        scan_contrasts(sums, 0, marks, float(block_rows), by_contrast, terms, limits, own, np.empty(len(zeros)))
+        distances = slide(History.empty(len(ones), np.float64), waves[drawn], wave_error, ones)[1]
+        for window in range(windows):
+            surprise = np.interp(distances[:, window], joint_limits[:, window], grid, left=-np.inf)
+            np.fmax(own, surprise + math.log(JOINT_SHARE) + allowance[window], out=own)
+    return surprises
 
-    def draw(count: int, size: int) -> np.ndarray:
-        starts = rng.integers(len(rows), size=(-(-count * size // length), 1))
-        chosen = rows.take((starts + np.arange(length)).ravel()[: count * size], axis=0, mode="wrap")
-        return features_by_run(features, chosen, size)
 
-    mean, amplitudes = features_by_run(features, rows, len(rows))[0] / len(rows), features.scaled(np.ones(1))
-    pieces = draw(512, length) - length * mean
-    errors = rng.standard_normal((STREAMS, len(pieces))) @ pieces / math.sqrt(512 * length * noise.reference_rows)
-    # Pieces lose the dependence across their ends, and any that outlasts them, which only the whole reference shows.
-    spread = np.square(pieces * amplitudes).sum() / (512 * length)
-    lost = max(1 + 1.5 * min(1, (noise.burst - 1) / length), noise.trace / noise.caution / max(spread, 1e-12))
-    drawn = min(block_rows, MOST_BLOCK_ROWS)  # a longer block's mean has the same law, scaled down
-    empty, unit = History.empty(features.size), math.sqrt(drawn * block_rows)
-    amplitudes = amplitudes * math.sqrt(lost if length > 1 else 1) / unit
-    return np.array([slide(empty, draw(blocks, drawn), mean * drawn + e * unit, amplitudes)[1] for e in errors])
-
-
-def features_by_run(features: FeatureMap, rows: np.ndarray, size: int) -> np.ndarray:
-    """The integer sums of each `size` rows."""
-    sums = WaveSums(features, len(rows) // size)
-    sums.add(rows, 0, np.arange(0, len(rows) + 1, size))
-    return sums.totals()
+def _pool(
+    views: Views, joint: Joint, sample: tuple[np.ndarray, np.ndarray], block_rows: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The centred sums of the contrasts and of the joint features, in blocks of rows that are drawn at random."""
+    values, encoded = sample
+    size, batch = min(block_rows, MOST_BLOCK_ROWS), 32
+    edges = np.arange(batch + 1) * size
+    contrasts, waves = [], []
+    for _ in range(min(max(POOL_CELLS // len(views.mean) // batch, 2), 64)):
+        drawn = rng.integers(len(values), size=edges[-1])
+        contrasts.append(views.watched.centred(views.watched.sketch.summarise(values[drawn], edges), views.mean))
+        sums = WaveSums(joint.features, batch)
+        sums.add(encoded[drawn], 0, edges)
+        waves.append(joint.features.scaled(sums.totals()))
+    pools = np.vstack(contrasts), np.vstack(waves)
+    first, second = (np.ascontiguousarray(pool - pool.mean(0)) * math.sqrt(block_rows / size) for pool in pools)
+    return first, second

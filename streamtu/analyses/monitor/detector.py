@@ -1,46 +1,26 @@
-"""The detector, as pure steps from one state to the next. No way of cutting the stream changes any of them."""
+"""The detector against a fixed reference, as pure steps from one state to the next.
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, NamedTuple
+No way of cutting the stream changes any step: rows are taken up to the first at which something happens, and that is
+dealt with before the next is looked at.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from streamtu.analyses.monitor import changes as rules
+from streamtu.analyses.monitor import views as viewing
 from streamtu.analyses.monitor.baseline import Baseline
-from streamtu.analyses.monitor.windows import LENGTHS, History, slide
+from streamtu.analyses.monitor.changes import JOINT, Change, Lead
+from streamtu.analyses.monitor.views import Looks, Seen, Views
+from streamtu.analyses.monitor.windows import LENGTHS, History, at_ages, slide
+from streamtu.inference.window_noise import bernstein_gap
 from streamtu.numerics.waves import WaveSums
 
-STEP_CELLS = 2**18  # blocks × features in one step, which then stays in cache
 TIMELINE_POINTS = 512
-
-
-@dataclass(frozen=True)
-class Event:
-    """An alarm, a recovery, or the acceptance of a change as the new normal.
-
-    `row` is the last row read at the time. The change began near `change_row`, in `changed_columns`, and `effect` is
-    its size: it is as large as moving one column by that many standard deviations.
-    """
-
-    number: int  # counts a monitor's events from 1
-    kind: Literal["alarm", "recovery", "acceptance"]
-    row: int
-    change_row: int
-    effect: float
-    changed_columns: tuple[str | int, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"changed_columns": list(self.changed_columns)}
-
-
-class Change(NamedTuple):
-    """A change that has been reported and has not ended. Blocks are those of the history."""
-
-    row: int
-    block: int
-    total: np.ndarray  # of the history, at that block
-    alarm_block: int
-    alarm_total: np.ndarray
-    span: int  # the blocks that it took to show
+CALM = 0.75  # of the way to its limit, within which a contrast looks like the reference's
+USUAL_LIMIT = 20.0  # of −log p. It puts the contrasts' excess on the scale of the joint view's score
 
 
 class Timeline(NamedTuple):
@@ -61,132 +41,149 @@ class Timeline(NamedTuple):
 class State:
     rows_seen: int
     blocks: int  # in the monitor's whole life, over which alpha is spent
-    events: int
-    alarms: int
-    history: History  # since the start, or since the last change ended
+    history: History  # of the joint view, since the start or since the stream last recovered
     partial_rows: int  # of the block that is not yet full
     partial: np.ndarray
-    change: Change | None
-    scores: np.ndarray  # of each window, when it was last measured
+    seen: Seen | None
+    changes: tuple[Change, ...]
+    scores: np.ndarray  # of each of the joint view's windows, when it was last measured
     timeline: Timeline
+
+    @classmethod
+    def initial(cls, baseline: Baseline, row: int) -> "State":
+        features = baseline.joint.features.size
+        return cls(
+            rows_seen=row,
+            blocks=0,
+            history=History.empty(features),
+            partial_rows=0,
+            partial=np.zeros(features, np.int64),
+            seen=Seen.initial(baseline.views, row) if baseline.views else None,
+            changes=(),
+            scores=np.zeros(0),
+            timeline=Timeline(1, np.zeros(TIMELINE_POINTS)),
+        )
 
     @property
     def score(self) -> float:
-        return float(self.scores.max(initial=0))
-
-    @classmethod
-    def initial(cls, row: int, features: int) -> "State":
-        timeline, partial = Timeline(1, np.zeros(TIMELINE_POINTS)), np.zeros(features, np.int64)
-        return cls(row, 0, 0, 0, History.empty(features), 0, partial, None, np.zeros(0), timeline)
+        own = float(_score_of(self.seen.excess).max()) if self.seen else 0.0
+        return float(self.scores.max(initial=own))
 
 
-def advance(baseline: Baseline, block_rows: int, state: State, rows: np.ndarray) -> tuple[State, list[Event]]:
-    """Take in encoded rows."""
-    events: list[Event] = []
-    step = max(1, STEP_CELLS // baseline.features.size) * block_rows
-    for start in range(0, len(rows), step):
-        part = rows[start : start + step]
-        edges = np.concatenate(
-            [[0], np.arange(block_rows - state.partial_rows, len(part) + 1, block_rows), [len(part)]]
+class Rows(NamedTuple):
+    values: np.ndarray
+    encoded: np.ndarray  # for the joint view
+    times: np.ndarray | None
+
+    def take(self, rows: slice) -> "Rows":
+        return Rows(self.values[rows], self.encoded[rows], None if self.times is None else self.times[rows])
+
+
+class Trigger(NamedTuple):
+    """What happened at the last row that was taken."""
+
+    window: int  # the blocks of the joint view's window that passed its limit, or 0
+    contrasts: bool  # some passed theirs
+    ended: list[Lead]
+
+
+def advance(baseline: Baseline, block_rows: int, state: State, rows: Rows) -> tuple[State, Trigger | None]:
+    """Take in rows, up to the first at which a limit is passed or a lead ends."""
+    if state.seen:
+        state = replace(state, seen=state.seen.aged(block_rows))
+        rows = rows.take(slice(int(min(len(rows.values), state.seen.room(block_rows)))))  # type: ignore[union-attr]
+    after, first, trigger = _take_all(baseline, block_rows, state, rows)
+    if trigger and first < len(rows.values):
+        after, _, trigger = _take_all(baseline, block_rows, state, rows.take(slice(first)))
+    return after, trigger
+
+
+def _take_all(baseline: Baseline, block_rows: int, state: State, rows: Rows) -> tuple[State, int, Trigger | None]:
+    """The state after all the rows, how many had come when something first happened, and what."""
+    joint, count = baseline.joint, len(rows.values)
+    ends = np.arange(block_rows - state.partial_rows, count + 1, block_rows)
+    waves = WaveSums(joint.features, len(ends) + 1)
+    waves.add(rows.encoded, 0, np.concatenate([[0], ends, [count]]))
+    sums = waves.totals()
+    sums[0] += state.partial
+
+    leads = [lead for change in state.changes for lead in change.leads]
+    own = next((lead for lead in leads if lead.contrast == JOINT), None)
+    measure = (joint.mean * block_rows, joint.amplitudes / block_rows)
+    history, distances, since_alarm = slide(state.history, sums[:-1], *measure, own and (own.block, own.total))
+    counts = np.arange(1, len(ends) + 1)
+
+    def limits(table: np.ndarray) -> np.ndarray:
+        return at_ages(table[:, : distances.shape[1]], state.blocks + counts)
+
+    ratios = distances / limits(joint.limits.alarm)
+    passed = ends[(ratios > 1).any(1) & (not leads)]
+    endings = []  # each lead, with the rows at which it would end
+    if own:
+        calm, chance = limits(joint.limits.calm), limits(joint.limits.chance)
+        elapsed = state.history.blocks - own.block + counts
+        endings.append(
+            (own, ends[rules.has_ended(distances, since_alarm, calm, chance, elapsed, own.span, 2 * own.span)])
         )
-        waves = WaveSums(baseline.features, len(edges) - 1)
-        waves.add(part, 0, edges)
-        sums = waves.totals()
-        sums[0] += state.partial
-        rows_seen, partial_rows = state.rows_seen + len(part), (state.partial_rows + len(part)) % block_rows
-        state = replace(state, rows_seen=state.rows_seen - state.partial_rows)
-        while len(sums) > 1:
-            before = state.blocks
-            state, event = _until_event(baseline, block_rows, state, sums[:-1])
-            sums = sums[state.blocks - before :]
-            events += [event] if event else []
-        state = replace(state, rows_seen=rows_seen, partial_rows=partial_rows, partial=sums[-1].copy())
-    return state, events
+    scores = _held(state.scores, np.sqrt(ratios))
+    highest = scores[1:].max(1)
 
+    seen, fired = state.seen, ends[:0]
+    if baseline.views and seen:
+        age = state.blocks - int(seen.partial[viewing.ROWS]) // block_rows
+        arming = rules.arming(baseline.views, state.changes)
+        looks = viewing.look(baseline.views, block_rows, seen, age, arming, rows.values, rows.times)
+        fired = looks.ends[looks.excess > 0]
+        for lead in leads if len(looks.ends) else ():
+            if lead.contrast != JOINT:
+                endings.append((lead, looks.ends[_has_ended(baseline.views, block_rows, seen, age, looks, lead)]))
+        np.maximum.at(highest, ends.searchsorted(looks.ends), _score_of(looks.excess))
+        seen = looks.seen
 
-def describe(baseline: Baseline, block_rows: int, state: State) -> tuple[float, tuple[str | int, ...]]:
-    """The size and the columns of the standing change, from every full block since it began."""
-    if state.change is None:
-        return 0.0, ()
-    sums, rows = state.history.total - state.change.total, (state.history.blocks - state.change.block) * block_rows
-    return baseline.effect(sums, rows), baseline.changed_columns(sums, rows)
-
-
-def record(baseline: Baseline, block_rows: int, state: State, kind: Any) -> tuple[State, Event]:
-    """An event about the standing change."""
-    assert state.change is not None
-    event = Event(state.events + 1, kind, state.rows_seen - 1, state.change.row, *describe(baseline, block_rows, state))
-    return replace(state, events=event.number, alarms=state.alarms + (kind == "alarm")), event
-
-
-def restarted(state: State, features: int) -> State:
-    """The state with the change and its rows forgotten."""
-    return replace(state, history=History.empty(features), change=None, scores=np.zeros(0))
-
-
-def _until_event(baseline: Baseline, block_rows: int, state: State, sums: np.ndarray) -> tuple[State, Event | None]:
-    """Take in full blocks, up to the first that raises an alarm or ends a change."""
-    change, limits = state.change, baseline.limits
-    measure = (baseline.mean * block_rows, baseline.amplitudes / block_rows)
-    anchor = change and (change.alarm_block, change.alarm_total)
-    history, distances, since_alarm = slide(state.history, sums, *measure, anchor)
-    counts = np.arange(1, len(sums) + 1)
-    ages = np.frexp(state.blocks + counts)[1] - 1
-
-    def at_each_block(table: np.ndarray) -> np.ndarray:
-        return table[:, : distances.shape[1]].take(ages, axis=0, mode="clip")
-
-    ratios = distances / at_each_block(limits.alarm)
-    if change is None:
-        acts = ratios > 1
-    else:
-        lengths, elapsed = LENGTHS[: distances.shape[1]], state.history.blocks - change.alarm_block + counts[:, None]
-        # A calm window could be luck. It counts when it is clearly nearer the reference than the rows since the alarm
-        # are, or when it holds most of those rows and is far longer than the change needed to show.
-        nearer = np.sqrt(since_alarm)[:, None] - np.sqrt(distances) > np.sqrt(at_each_block(limits.chance))
-        most = (lengths >= 4 * change.span) & (2 * lengths >= elapsed)
-        acts = (distances < at_each_block(limits.calm)) & (lengths <= elapsed) & (lengths >= 2 * change.span)
-        acts &= nearer | most
-    acted = bool(acts.any())
-    taken = int(acts.any(1).argmax()) + 1 if acted else len(sums)
-    if taken < len(sums):
-        history = slide(state.history, sums[:taken], *measure)[0]
-    scores = _held(state.scores, np.sqrt(ratios[:taken]))
-    state = replace(
+    after = replace(
         state,
-        rows_seen=state.rows_seen + taken * block_rows,
-        blocks=state.blocks + taken,
+        rows_seen=state.rows_seen + count,
+        blocks=state.blocks + len(ends),
         history=history,
+        partial_rows=(state.partial_rows + count) % block_rows,
+        partial=sums[-1].copy(),
+        seen=seen,
         scores=scores[-1],
-        timeline=state.timeline.extended(state.blocks, scores.max(1)),
+        timeline=state.timeline.extended(state.blocks, highest),
     )
-    if not acted:
-        return state, None
-    if change is None:
-        window = int(LENGTHS[np.nanargmax(ratios[taken - 1])])
-        return record(
-            baseline, block_rows, replace(state, change=_locate(baseline, block_rows, state, window)), "alarm"
-        )
-    state, event = record(baseline, block_rows, state, "recovery")
-    return restarted(state, baseline.features.size), event
+    happenings = np.concatenate([passed, fired, *(found for _, found in endings)])
+    if not len(happenings):
+        return after, count, None
+    first = int(happenings.min())
+    window = int(LENGTHS[np.nanargmax(ratios[ends.searchsorted(first)])]) if first in passed else 0
+    return after, first, Trigger(window, first in fired, [lead for lead, found in endings if first in found])
+
+
+def _has_ended(views: Views, block_rows: int, seen: Seen, age: int, looks: Looks, lead: Lead) -> np.ndarray:
+    """After each look, whether a lead's contrast is like the reference's again."""
+    chosen, look_rows = np.array([lead.contrast]), seen.stride * block_rows
+    history = History(seen.contrasts.blocks, seen.contrasts.marks[..., chosen])
+    fired_at = lead.block // seen.stride
+    measure = (np.zeros(1), np.full(1, 1 / look_rows))
+    _, distances, since_alarm = slide(history, looks.sums[:, chosen], *measure, (fired_at, lead.total))
+    counts = np.arange(1, len(distances) + 1)
+    surprises = at_ages(views.surprises[:, :1], age + seen.stride * counts)
+    gaps = views.gaps(LENGTHS[: distances.shape[1]] * look_rows, surprises[..., None], chosen)[..., 0]
+    calm = (gaps * CALM + lead.slack) ** 2
+    elapsed, span = history.blocks - fired_at + counts, lead.span / seen.stride
+    own = replace(views.noise.take(chosen), reference=np.zeros(1))  # the reference's error is no part of chance
+    steady = own.effective_rows(LENGTHS[: distances.shape[1]] * look_rows)[:, 0]
+    chance = bernstein_gap(surprises + views.penalty[chosen], steady, views.variance[chosen], views.jump[chosen])
+    return rules.has_ended(distances, since_alarm, calm, chance**2, elapsed, span, shortest=span)
+
+
+def _score_of(excess: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(1 + excess / USUAL_LIMIT, 0))
 
 
 def _held(before: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Scores by (block, window), where a window that was not due keeps its last one."""
+    """The scores before and after each block, by window. A window that was not due keeps its last one."""
     table = np.zeros((len(scores) + 1, scores.shape[1]))
     table[0, : len(before)], table[1:] = before[: scores.shape[1]], scores
     latest = np.maximum.accumulate(np.arange(len(table))[:, None] * ~np.isnan(table))
-    return np.take_along_axis(table, latest[1:], 0)
-
-
-def _locate(baseline: Baseline, block_rows: int, state: State, window: int) -> Change:
-    """The change starts at the remembered cut after which the rows differ most surely. `window` raised the alarm."""
-    history, cuts = state.history, state.history.cuts()
-
-    def evidence(blocks: int) -> float:
-        rows = blocks * block_rows
-        return baseline.excess(history.total - cuts[blocks], rows) / (1 / rows + 1 / baseline.rows)
-
-    blocks = max(cuts, key=evidence)
-    row, total = state.rows_seen - blocks * block_rows, history.total.copy()
-    return Change(row, history.blocks - blocks, cuts[blocks].copy(), history.blocks, total, max(blocks, window))
+    return np.take_along_axis(table, latest, 0)

@@ -1,126 +1,130 @@
-"""From a reference of any size to a `Baseline`, in one pass."""
+"""From a reference of any size to a `Baseline`, in one pass and a few bounded samples."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from streamtu.analyses.monitor.baseline import Baseline, Limits, by_column
-from streamtu.analyses.monitor.calibration import run_length_limits
+from streamtu.analyses.monitor.baseline import Baseline, Joint, Limits
+from streamtu.analyses.monitor.calibration import run_length_surprises
 from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, Settings
-from streamtu.analyses.monitor.thresholds import UNSEEN, Noise
-from streamtu.analyses.monitor.windows import LENGTHS
+from streamtu.analyses.monitor.thresholds import JOINT_SHARE, Noise
+from streamtu.analyses.monitor.view_fitting import fit_views, stickiest
+from streamtu.analyses.monitor.watched import pilot_rows
+from streamtu.analyses.monitor.windows import LENGTHS, lifetime_surprises
 from streamtu.core.errors import InputError
-from streamtu.core.scheme import Scheme
-from streamtu.core.table import Embeddings
-from streamtu.core.units import Runs, split_points
+from streamtu.core.scheme import Piece, tile_rows
+from streamtu.core.summary import Patch, Summary, Sums
+from streamtu.core.units import USUAL_RUNS, Cutter, Runs
 from streamtu.engine.graph import reduce, single_threaded_blas
 from streamtu.engine.options import Engine
-from streamtu.inference.dependence import Units
 from streamtu.inference.method import Request
-from streamtu.numerics.loops import FIXED_POINT
-from streamtu.numerics.waves import FeatureMap, Waves
+from streamtu.numerics.waves import FeatureMap, Waves, WaveSums
 from streamtu.sketch.encoding import Encoding
-from streamtu.sketch.pilot import STRETCHES, stretch_rows, take_pilots
+from streamtu.sketch.pilot import STRETCHES, Pilot, take_pilots
+from streamtu.sketch.views import Sketch, Tally, fit_sketch
 from streamtu.sources.base import Source
-from streamtu.sources.layouts import open_reference
-from streamtu.statistics.two_sample import ByFeatures, shift_scale
+from streamtu.sources.grouped import Grouped
+from streamtu.sources.tiles import placed_tiles
+from streamtu.statistics.two_sample import shift_scale
 
-RUNS = 256
-COLUMN_OCTAVES, COLUMN_TURNS = 3, 1 / 18  # a column's slowest wave is as long as the range of encoded values
+SAMPLE_ROWS, SAMPLE_CELLS = 2**14, 2**20  # in which windows are measured
+JOINT_ROWS = 2**12  # of that sample, for the joint view's law
 CALM_SHARE = 0.25  # of the way from a window's usual distance to its limit
-TRENDING = (
-    "the reference trends or holds a change, so the limits are wide, and a trend that goes on will raise an alarm: "
-    "a steadier or longer reference would serve better"
-)
 
 
-def fit(reference: Any, settings: Settings, columns: Sequence[str | int] | None, engine: Engine | None) -> Baseline:
+def fit(source: Source, settings: Settings, engine: Engine | None) -> Baseline:
+    if source.rows < FEWEST_REFERENCE_ROWS:
+        raise InputError(
+            f"{source.name} has too few rows for a reference: {source.rows:,}, where {FEWEST_REFERENCE_ROWS} are needed"
+        )
+    with single_threaded_blas():
+        return _fit(source, settings, engine or Engine())
+
+
+def _fit(source: Source, settings: Settings, engine: Engine) -> Baseline:
     statistic, block_rows = settings.make_statistic(), settings.block_rows
-    with open_reference(reference, columns) as (source, layout), single_threaded_blas():
-        if source.rows < FEWEST_REFERENCE_ROWS:
-            raise InputError(
-                f"{source.name} has too few rows for a reference: {source.rows:,}, "
-                f"where {FEWEST_REFERENCE_ROWS} are needed"
-            )
-        pilots = take_pilots([source])
-        geometry = statistic.geometry(pilots)
-        rows, _ = _some_rows(source, geometry.encoding, 4)
-        joint = statistic.feature_map(geometry, np.random.default_rng([settings.seed, 0]))
-        features, owners = _with_columns(joint, geometry.encoding, rows)
-        scheme: Scheme = replace(statistic, features=joint.size).scheme([source], Request(1))  # type: ignore[type-var]
-        scheme = replace(scheme, runs=Runs.over((source.rows,), 1, usual=RUNS))
-        sums = reduce(ByFeatures(scheme, geometry, False, features).summarise, [source], scheme, engine or Engine())
+    rng = np.random.default_rng([settings.seed, 1])
+    pilots = take_pilots([source])
+    geometry = statistic.geometry(pilots)
+    features = statistic.feature_map(geometry, np.random.default_rng([settings.seed, 0]))
+    if statistic.features == "auto":  # beside the other views, half of a test's features do as well
+        halved = replace(statistic, features=features.size // 2)
+        features = halved.feature_map(geometry, np.random.default_rng([settings.seed, 0]))
+    sample_rows = min(SAMPLE_ROWS, max(512, 1 << (SAMPLE_CELLS // len(source.columns)).bit_length() - 1))
+    # Rows that the sketch was fitted to lie closer to it than others, so at least half are kept from it.
+    pilot = _stretches(source, STRETCHES, min(source.rows // 2, pilot_rows(len(source.columns))))
+    sketch = fit_sketch([pilot], np.random.default_rng([settings.seed, 2]))
+    sample = _stretches(source, 8, sample_rows)
 
-        counts, totals = sums["rows 0"].values, sums["sums 0"].values
-        mean = totals.sum(0) / source.rows
-        deviations = totals - counts[:, None] * mean
-        table = Embeddings(counts, features.scaled(deviations), np.zeros(len(counts)))
-        fitted = Units.of_ordered_rows(table, 1, set_aside=False).noise
-        inflation = fitted.inflation if fitted else 1.0
-        runs = _whitened(deviations, counts, inflation)
-        scaled, flat = features.scaled(runs), joint.flattened()
-        # A row far from all others has features unrelated to their mean, once the 1 is added back to each cosine.
-        jump = math.sqrt(joint.weights.sum() + np.square(features.scaled(mean) - features.norm / 2).sum())
-        noise = Noise.fit(scaled @ scaled.T, source.rows, Waves(flat)(rows) * flat.amplitudes.astype(np.float32), jump)
+    runs = Runs.over((source.rows,), 1, usual=USUAL_RUNS)
+    cuttings = {"runs": runs} | (
+        {"groups": replace(runs, deal=(settings.seed % 2**32,))} if isinstance(source, Grouped) else {}
+    )
+    scheme = replace(statistic, features=features.size).scheme([source], Request(1))  # type: ignore[type-var]
+    scheme = replace(scheme, runs=runs, row_seconds=2 * scheme.row_seconds, run_bytes=48 * sketch.features)
+    sums = reduce(Summariser(sketch, geometry.encoding, features, cuttings), [source], scheme, engine)
+    units = {name: Summary(sums[f"{name} rows"].values, sums[name].values) for name in cuttings}
+    views = fit_views(sketch, units["runs"], units.get("groups"), pilot, sample, settings.tolerance)
 
-        chance = alarm = noise.lifetime_limits(block_rows, settings.alpha)
-        if settings.run_length is not None:
-            rng = np.random.default_rng([settings.seed, 1])
-            rows, stretch = _some_rows(source, geometry.encoding, 32 if len(source.columns) <= 128 else 4)
-            alarm = run_length_limits(noise, joint, rows, stretch, block_rows, settings.run_length, rng)[None]
-        scale = shift_scale(geometry, pilots)
+    mean = sums["waves"].values[0] / source.rows
+    encoded, flat = geometry.encoding.pilot(sample, np.float32), features.flattened()
+    some = np.ascontiguousarray(encoded[:: -(-len(encoded) // JOINT_ROWS)])
+    # A row far from all others has features unrelated to their mean, once the 1 is added back to each cosine.
+    jump = math.sqrt(features.weights.sum() + np.square(features.scaled(mean) - features.norm / 2).sum())
+    noise = Noise.fit(Waves(flat)(some) * flat.amplitudes.astype(np.float32), jump, source.rows, rng)
+    scale = shift_scale(geometry, pilots)
+    joint = Joint(geometry.encoding, features, source.rows, mean, noise.trace, scale, Limits(*np.zeros((3, 0))))
+
+    surprises = lifetime = lifetime_surprises(block_rows, settings.alpha)
+    if settings.run_length is not None:
+        both = (sample.values, encoded)
+        surprises = run_length_surprises(views, joint, noise, both, block_rows, settings.run_length, rng)[None]
+    # The joint view sees every column, so its rows are no less sticky than the stickiest column's.
     lengths = LENGTHS * float(block_rows)
-    usual = noise.trace * (1 / lengths + 1 / source.rows)
-    chance = chance / (1 + lengths / source.rows)  # the reference's own error is no part of this one
+    rows = views.noise.take(stickiest(views.watched)).effective_rows(lengths).min(1)
+    alarm, chance = (noise.limits(rows, np.maximum(each - math.log(JOINT_SHARE), 1)) for each in (surprises, lifetime))
+    chance /= 1 + lengths / source.rows  # the reference's own error is no part of this one
+    usual = noise.trace / rows
     tolerated = math.sqrt(scale.theta(settings.tolerance))  # it adds to a distance, by the triangle inequality
     alarm, calm = ((np.sqrt(limit) + tolerated) ** 2 for limit in (alarm, usual + CALM_SHARE * (alarm - usual)))
-    unseen = UNSEEN * 2 * COLUMN_OCTAVES * FIXED_POINT**2 / source.rows
-    return Baseline(
-        layout=layout,
-        encoding=geometry.encoding,
-        features=features,
-        rows=source.rows,
-        mean=mean,
-        trace=noise.trace,
-        owners=owners,
-        column_noise=by_column(np.square(runs).sum(0), owners) + unseen,
-        scale=scale,
-        limits=Limits(*(table.astype(np.float32) for table in (alarm, calm, chance))),
-        notes=(*source.notes, *(f"left out {name!r}: {why}" for name, why in source.left_out))
-        + (TRENDING,) * (inflation > 16),
-    )
+    limits = Limits(*(table.astype(np.float32) for table in (alarm, calm, chance)))
+    return Baseline(replace(joint, limits=limits), replace(views, surprises=surprises))
 
 
-def _some_rows(source: Source, encoding: Encoding, pilots: int) -> tuple[np.ndarray, int]:
-    """Encoded rows from across the reference, as many as that many pilots have, and the length of a stretch."""
-    length = pilots * stretch_rows(len(source.columns))
-    if source.rows <= STRETCHES * length:
-        return encoding(source.read(0, source.rows), source, 0), source.rows
-    starts = np.arange(STRETCHES) * (source.rows - length) // (STRETCHES - 1)
+def _stretches(source: Source, count: int, rows: int) -> Pilot:
+    """So many rows in stretches that are spread evenly, or all that there are."""
+    if source.rows <= rows:
+        return Pilot(source, source.read(0, source.rows), np.arange(source.rows))
+    length = rows // count
+    starts = np.arange(count) * (source.rows - length) // (count - 1)
     values = source.stretches([(start, start + length) for start in starts.tolist()])
-    return encoding(values, source, np.add.outer(starts, np.arange(length)).ravel()), length
+    return Pilot(source, values, np.add.outer(starts, np.arange(length)).ravel())
 
 
-def _with_columns(joint: FeatureMap, encoding: Encoding, rows: np.ndarray) -> tuple[FeatureMap, np.ndarray]:
-    """The map with waves along each coordinate added, at no weight, and the column that each feature sees alone."""
-    rungs, count = joint.weights.shape
-    lookups = [np.full(lookup.points.shape[1], lookup.column) for lookup in encoding.lookups]
-    columns = np.concatenate([encoding.numbers, encoding.gappy, *lookups])
-    spreads = rows.std(0, dtype=float) if encoding.refusal else np.ones(len(columns))  # raw values have no set scale
-    axes = np.diag(COLUMN_TURNS / np.where(spreads > 1e-12, spreads, 1))
-    octaves = range(0, COLUMN_OCTAVES, rungs)
-    frequencies = np.concatenate([joint.frequencies, *(axes * 2**octave for octave in octaves)], dtype=np.float32)
-    owners = np.full((rungs, 2, len(frequencies)), -1)
-    for index, octave in enumerate(octaves):
-        owners[: COLUMN_OCTAVES - octave, :, count + index * len(columns) :][..., : len(columns)] = columns
-    return FeatureMap(frequencies, np.pad(joint.weights, ((0, 0), (0, len(frequencies) - count)))), owners.ravel()
+@dataclass(frozen=True, eq=False)
+class Summariser:
+    """The task of the pass: the sketch's sums in each way of cutting the rows, and the joint view's in all."""
 
+    sketch: Sketch
+    encoding: Encoding
+    features: FeatureMap
+    cuttings: dict[str, Runs]
 
-def _whitened(deviations: np.ndarray, counts: np.ndarray, inflation: float) -> np.ndarray:
-    """A row for each independent run, such that their outer products add up to the long-run covariance."""
-    length = 1 if inflation <= 1 else 8 * inflation
-    starts = split_points(len(counts), max(16, round(len(counts) / length)))[:-1]
-    return np.add.reduceat(deviations, starts) / np.sqrt(np.add.reduceat(counts, starts) * (len(starts) - 1))[:, None]
+    def __call__(self, sources: Sequence[Source], piece: Piece) -> Sums:
+        (source,) = sources
+        edges = [*range(piece.start, piece.stop, tile_rows(len(source.columns))), piece.stop]
+        cutters = {name: Cutter(runs, 0, piece.start, piece.stop) for name, runs in self.cuttings.items()}
+        tallies = {name: Tally(self.sketch, len(cutter)) for name, cutter in cutters.items()}
+        waves = WaveSums(self.features, 1)
+        for row, (keys, tile) in zip(edges, placed_tiles(source, edges), strict=False):
+            waves.add(self.encoding(tile, source, row), 0, np.array([0, len(tile)]))
+            for name, cutter in cutters.items():
+                first, cuts, (rows,) = cutter(keys if name == "groups" else row, tile)
+                tallies[name].add(rows, first, cuts)
+        sums = {"waves": Patch(0, waves.totals())}
+        for name, cutter in cutters.items():
+            sums[name] = Patch(cutter.first, tallies[name].sums())
+            sums[f"{name} rows"] = Patch(cutter.first, cutter.counts)
+        return sums

@@ -11,27 +11,27 @@ from filelock import FileLock, Timeout
 
 from streamtu.analyses.monitor import outputs, storage
 from streamtu.analyses.monitor.api import Monitor
-from streamtu.analyses.monitor.detector import Event
+from streamtu.analyses.monitor.events import Event, Update
+from streamtu.analyses.monitor.feeds import Feed, open_feed
+from streamtu.analyses.monitor.fixed import AgainstReference
+from streamtu.analyses.monitor.memory import Memory
+from streamtu.analyses.monitor.periods import checked_every, seconds_of
 from streamtu.analyses.monitor.progress import INPUTS, Progress
 from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, Settings
-from streamtu.analyses.monitor.updates import Update
 from streamtu.core.errors import InputError
-from streamtu.sources.base import Source, spans
 from streamtu.sources.formats import format_of
-from streamtu.sources.growing import Growth, Stream, digest_of_rows, open_stream
-from streamtu.sources.locations import Location, without_credentials
-from streamtu.sources.matching import find_columns, listed
-from streamtu.sources.parts import Part
+from streamtu.sources.layouts import Layout
+from streamtu.sources.locations import Location, check_outside, without_credentials
+from streamtu.sources.matching import find_columns
 from streamtu.sources.sample import Sample
 
 SAVE_CELLS = 2**26  # read between saves, so that a long backlog keeps its progress
-DIGEST_ROWS = 64
 ACCEPTED_ROWS = 1000  # a new reference has at least this many rows, or as many as the old one
 
 
 class Outcome(NamedTuple):
     update: Update
-    monitor: Monitor | None
+    memory: Memory | None
     is_news: bool  # something happened that a person should see
 
 
@@ -49,16 +49,21 @@ class Follower:
     def __post_init__(self) -> None:
         self.location, self.reference = Location(self.stream), self.options.get("reference")
         self.state_file, self.log_file = self.folder / "state.npz", self.folder / "events.jsonl"
-        if self.folder.resolve().is_relative_to(Path(self.location.path).resolve()):
-            raise InputError(f"the state cannot be kept inside {self.location.name}: give a folder of its own")
+        check_outside(self.folder, filter(None, (self.stream, self.reference)), "the state")
         if self.metrics and (self.metrics.suffix != ".prom" or not os.access(self.metrics.parent, os.W_OK)):
             raise InputError(f"cannot write metrics to {self.metrics}: give a .prom file in a folder that is writable")
+        if "exclude" in self.reading:
+            self.options = self.options | {"exclude": tuple(self.reading.pop("exclude"))}
+        if "every" in self.options:
+            self.options = self.options | {"every": checked_every(self.options["every"])}
         if self.reference is not None:
             self.options = self.options | {"reference": without_credentials(Location(self.reference).path)}
             if "reference_rows" in self.options and Location(self.reference).path == self.location.path:
                 self.reference = self.options["reference"] = None
-        if not self.state_file.exists() and not self.options.keys() & {"reference", "reference_rows"}:
-            raise InputError(f"there is no monitor in {self.folder}: start one with --reference or --reference-rows")
+        if not self.state_file.exists() and not self.options.keys() & {"reference", "reference_rows", "every"}:
+            raise InputError(
+                f"there is no monitor in {self.folder}: start one with --reference, --reference-rows or --every"
+            )
 
     @contextmanager
     def _locked(self, name: str, timeout: float) -> Iterator[None]:
@@ -77,7 +82,7 @@ class Follower:
         return self._locked("run.lock", 0)
 
     @contextmanager
-    def run(self, *, accept: bool = False) -> Iterator[Outcome]:
+    def run(self, *, accept: bool = False, until: str | None = None) -> Iterator[Outcome]:
         """Read the new rows, or accept the standing change. Events come again until a caller leaves the context."""
         with self._locked("state.lock", -1):
             saved = storage.load(self.state_file) if self.state_file.exists() else {}
@@ -86,33 +91,30 @@ class Follower:
             with _mentioning_alarms(saved.get("progress")), ExitStack() as stack:
                 if saved:
                     saved["progress"].check(self.options, self.folder)
-                stream = stack.enter_context(open_stream(self.stream, trusted=self._trusts_fill()))
-                visit = _Visit(self, stream, saved)
+                visit = _Visit(self, saved.get("progress") or self._first_progress(), saved.get("monitor"), stack)
                 if accept:
                     visit.accept()
                 else:
-                    visit.catch_up()
+                    visit.catch_up(until)
             outcome = visit.outcome()
             if visit.progress.unlogged:
                 outputs.complete_log(self.log_file, visit.progress.log_bytes, visit.progress.unlogged)
             yield outcome
             labels = {"stream": self.location.name, "monitor": self.folder.resolve().name}
-            text = outputs.metrics(outcome.update, visit.monitor, visit.held_rows, labels)
+            text = outputs.metrics(outcome.update, visit.memory, visit.feed.held_rows, labels)
             storage.write_whole(self.metrics or self.folder / "metrics.prom", text.encode(errors="replace"))
             visit.reported()
 
-    def _trusts_fill(self) -> bool:
-        return self.reading.get("absent_chunks") == "fill"
-
-    def first_progress(self, stream: Stream) -> Progress:
+    def _first_progress(self) -> Progress:
         inputs: dict[str, Any] = {name: self.options.get(name) for name in INPUTS}
-        settings = Settings.from_options({name: value for name, value in self.options.items() if name not in INPUTS})
-        progress = Progress(settings, inputs, _names(stream.source), Growth())
+        own = {name: value for name, value in self.options.items() if name not in INPUTS}
+        progress = Progress(Settings.from_options(own, bool(self.reference or inputs["reference_rows"])), inputs)
         if self.reference is not None:
             return progress
-        find_columns(stream.source.columns, inputs["columns"] or (), stream.source.name)
         if odd := self.reading.keys() - {"absent_chunks"}:
             raise InputError(f"{min(odd)} applies only to a reference in a CSV file")
+        if progress.settings.every is not None:
+            return progress
         start, stop = (end or 0 for end in inputs["reference_rows"])
         if not 0 <= start <= stop - FEWEST_REFERENCE_ROWS:
             raise InputError(
@@ -130,149 +132,141 @@ class Follower:
 class _Visit:
     """The work of one run. It saves only states that some prefix of the stream would have led to."""
 
-    def __init__(self, follower: Follower, stream: Stream, saved: dict[str, Any]) -> None:
-        self.follower, self.stream, self.source = follower, stream, stream.source
-        self.progress: Progress = saved.get("progress") or follower.first_progress(stream)
-        self.monitor = Monitor.from_parts(saved["monitor"]) if saved.get("monitor") else None
-        self.saved = (saved.get("progress"), self.monitor and self.monitor.state)
+    def __init__(self, follower: Follower, progress: Progress, memory: Memory | None, stack: ExitStack) -> None:
+        self.follower, self.progress, self.memory = follower, progress, memory
+        self.before = memory and memory.copy()
         self.first_row = self.row
-        self.warnings: list[str] = []
-        if problem := self._alteration():
-            raise InputError(f"{problem}: put that right, or start another monitor with another --state")
-        self.growth, self.released = stream.look(self.progress.growth)
+        trusted = follower.reading.get("absent_chunks") == "fill"
+        self.feed: Feed = stack.enter_context(
+            open_feed(follower.stream, progress, self.row, self.layout, trusted=trusted)
+        )
+        self.saved = self._counts() if follower.state_file.exists() else None
 
     @property
     def row(self) -> int:
-        return self.monitor.state.rows_seen if self.monitor else 0
+        return self.memory.watcher.rows_seen if self.memory else 0
 
     @property
-    def held_rows(self) -> int:
-        return self.source.rows - self.growth.finished + self.stream.waiting
+    def layout(self) -> Layout | None:
+        return self.memory.watcher.layout if self.memory else None
 
-    def _alteration(self) -> str:
-        """How the stream differs from the one that earlier runs read, if it does."""
-        name, old, new = self.source.name, self.progress.stream_columns, _names(self.source)
-        if old != new:
-            odd = [column for column in dict.fromkeys(old + new) if (column in old) != (column in new)]
-            counts = f"it had {len(old):,} and has {len(new):,}; {listed(odd)} came or went"
-            return f"the columns of {name} have changed ({counts if odd else 'in their order'})"
-        if self.source.rows < self.progress.growth.finished:
-            return f"{name} has shrunk from {self.progress.growth.finished:,} rows to {self.source.rows:,}"
-        if self.monitor and self._digest() != self.progress.digest:
-            return f"{name} has been rewritten: the rows before row {self.row:,} are not those that were read"
-        return ""
-
-    @contextmanager
-    def _rows(self, start: int, stop: int) -> Iterator[Source]:
-        assert self.monitor is not None
-        with self.monitor.baseline.layout.open(Part(self.source, (start, stop)), self.source.name) as source:
-            yield source
-
-    def _digest(self) -> str:
-        with self._rows(max(0, self.row - DIGEST_ROWS), self.row) as source:
-            return digest_of_rows(source)
-
-    def catch_up(self) -> None:
-        self.progress, finished = replace(self.progress, growth=self.growth), self.growth.finished
-        if self.released:
-            self.warnings.append(
-                f"{self.released:,} rows that were held back hold the fill value in a whole chunk's columns, and were "
-                "read as data because the stream has grown since: if a writer crashed, they were never written"
-            )
-        if self.monitor is None and self.progress.learning is None:
-            self._start(self.follower.reference_sample(), 0)
-        if self.progress.learning and self.monitor:
-            self._read(min(finished, self.progress.learning[1]))
+    def catch_up(self, until: str | None) -> None:
+        settings, finished = self.progress.settings, self.feed.finished
+        end = None if until is None else seconds_of(until, settings.every)
+        if self.memory is None and self.progress.learning is None:
+            self._start(None if settings.every else self.follower.reference_sample(), 0)
+        if self.memory is None and finished > self.feed.first_row:  # a misspelt name need not wait for the reference
+            columns = self.feed.rows(finished - 1, finished).columns
+            find_columns(columns, self.progress.inputs["columns"] or (), self.feed.name)
         self._learn()
-        if self.monitor:
+        if self.memory:
             self._read(finished)
+            if end is not None:
+                self._note(self.memory.close(end))
         self._save()
 
     def accept(self) -> None:
-        if self.monitor is None or self.monitor.state.change is None:
-            raise InputError(f"{self.source.name} has not changed, so there is nothing to accept")
-        rows = self.monitor.baseline.rows
-        start = max(self.monitor.events[-1].row + 1, self.row - rows)
-        self.progress = replace(self.progress, learning=(start, max(self.row, start + min(rows, ACCEPTED_ROWS))))
-        self._learn()
+        if self.memory is None or not self.memory.watcher.is_changed:
+            raise InputError(f"{self.feed.name} has not changed, so there is nothing to accept")
+        watcher = self.memory.watcher
+        if isinstance(watcher, AgainstReference):
+            rows = watcher.baseline.joint.rows
+            start = max(watcher.state.changes[-1].alarm_row, self.row - rows)
+            self.progress = replace(self.progress, learning=(start, max(self.row, start + min(rows, ACCEPTED_ROWS))))
+            self._learn(may_read=False)
+        else:
+            self._note([self.memory.accept(None, None)])
         self._save()
 
     def _start(self, reference: Any, row: int) -> None:
-        settings, columns = self.progress.settings, self.progress.inputs["columns"]
-        statistic, engine = settings.make_statistic(), self.follower.engine
-        self.monitor = Monitor(
-            reference, statistic, columns=columns, first_row=row, engine=engine, **settings.keywords()
-        )
-        self.warnings += self.monitor.notes
+        settings, inputs = self.progress.settings, self.progress.inputs
+        choices = {"columns": inputs["columns"], "exclude": inputs["exclude"], "engine": self.follower.engine}
+        self.memory = Monitor(
+            reference, settings.make_statistic(), first_row=row, **choices, **settings.keywords()
+        ).memory
 
-    def _learn(self) -> None:
-        """Take the awaited rows as the reference, if they have all come."""
-        learning = self.progress.learning
-        if learning is None or learning[1] > (self.row if self.monitor else self.growth.finished):
+    def _learn(self, *, may_read: bool = True) -> None:
+        """Take the awaited rows as the reference, if they have all come. Later ones stand in for any that are gone."""
+        if self.progress.learning is None:
             return
-        rows = Part(self.source, learning)
-        rows.name = f"{self.source.name}[{learning[0]}:{learning[1]}]"
-        if self.monitor is None:
-            self._start(rows, learning[1])
+        start, stop = self.progress.learning
+        if start < self.feed.first_row:
+            start, stop = self.feed.first_row, max(stop, self.feed.first_row + min(stop - start, ACCEPTED_ROWS))
+            self.progress = replace(self.progress, learning=(start, stop))
+        if self.memory and may_read:
+            self._read(min(self.feed.finished, stop))
+        if self.progress.learning is None or stop > (self.row if self.memory else self.feed.finished):
+            return
+        rows = self.feed.rows(start, stop)
+        rows.name = f"{self.feed.name}[{start}:{stop}]"
+        if self.memory is None:
+            self._start(rows, stop)
         else:
-            update = self.monitor.accept(rows, engine=self.follower.engine)
-            self.warnings += update.notes
-            self._note(list(update.events))
+            self._note([self.memory.accept(rows, self.follower.engine)])
         self.progress = replace(self.progress, learning=None)
 
     def _read(self, stop: int) -> None:
-        assert self.monitor is not None
-        for first, last in spans(self.row, stop, max(1, SAVE_CELLS // len(self.source.columns))):
-            with self._rows(first, last) as source:
-                self._note(self.monitor.read(source))
-            if last < stop:
+        assert self.memory is not None
+        by_batch, unsaved = self.progress.settings.every == "batch", 0
+        for piece in self.feed.pieces(self.row, stop, SAVE_CELLS, lambda: self.layout):
+            with self.memory.open(piece.source, self.feed.name) as source:
+                self._note(self.memory.read(source, piece.time, addition=piece.addition))
+            if piece.ends_batch:
+                self._note(self.memory.close())
+            unsaved += piece.source.rows * len(piece.source.columns)
+            if 2 * unsaved > SAVE_CELLS and self.row < stop and (piece.ends_batch or not by_batch):
                 self._save()
+                unsaved = 0
 
     def _note(self, events: list[Event]) -> None:
-        """Queue events for the log and the user. Any event ends the change that was waiting to be accepted."""
+        """Queue events for the log and the user. Any event ends the wait for a change to be accepted."""
         if events:
             log, old = self.follower.log_file, self.progress
             self.progress = replace(
                 old,
                 learning=None,
                 unreported=(*old.unreported, *events),
-                unlogged=old.unlogged + outputs.log_lines(events, self.source.name),
+                unlogged=old.unlogged + outputs.log_lines(events, self.feed.name),
                 log_bytes=old.log_bytes if old.unlogged else log.stat().st_size if log.exists() else 0,
             )
 
-    def _save(self) -> None:
-        state = self.monitor and self.monitor.state
-        if state is not self.saved[1]:
-            self.progress = replace(self.progress, digest=self._digest())
-        if (self.progress, state) != self.saved:
-            content = {"monitor": self.monitor and self.monitor.parts(), "progress": self.progress}
-            storage.save(self.follower.state_file, content)
-            self.saved = (self.progress, state)
+    def _counts(self) -> tuple[Any, ...]:
+        """What moves whenever there is something new to save."""
+        memory = self.memory
+        if memory is None:
+            return (self.progress,)
+        periods = getattr(memory.watcher, "judged", None), getattr(memory.watcher, "latest", None)
+        return self.progress, self.row, memory.event_count, memory.has_answered, *periods
+
+    def _save(self, *, is_open: bool = True) -> None:
+        if is_open:
+            self.progress = self.feed.marked(self.progress, self.row, self.layout)
+        if self._counts() != self.saved:
+            storage.save(self.follower.state_file, {"monitor": self.memory, "progress": self.progress})
+            self.saved = self._counts()
 
     def reported(self) -> None:
         self.progress = replace(self.progress, unreported=(), unlogged="", log_bytes=0)
-        self._save()
+        self._save(is_open=False)
 
     def outcome(self) -> Outcome:
-        notes, events, learning = list(self.warnings), self.progress.unreported, self.progress.learning
-        if self.held_rows:
+        events, learning, held_rows = self.progress.unreported, self.progress.learning, self.feed.held_rows
+        warnings = [*self.feed.warnings, *(self.memory.news_since(self.before) if self.memory else ())]
+        notes = list(warnings)
+        if held_rows:
             notes.append(
-                f"the last {self.held_rows:,} rows were held back, because the writer may not have finished them; "
+                f"the last {held_rows:,} rows were held back, because the writer may not have finished them; "
                 "a writer says which are finished in the attribute committed_rows"
             )
         if learning:
             notes.append(f"rows {learning[0]:,} to {learning[1] - 1:,} will be the reference, once they have come")
-        if self.monitor:
-            update = self.monitor.summary(events, notes)
+        if self.memory:
+            update = self.memory.answer(events, notes)
         else:
-            update = Update(False, None, None, None, [], "waiting", self.growth.finished, (), tuple(notes))
-        stalled = self.held_rows and self.row == self.first_row
+            update = Update(False, None, None, None, [], "waiting", self.feed.finished, (), tuple(notes))
+        stalled = held_rows and self.row == self.first_row
         update = replace(update, status="waiting") if learning else update
-        return Outcome(update, self.monitor, bool(events or self.warnings or stalled))
-
-
-def _names(source: Source) -> tuple[str | int, ...]:
-    return tuple(column.name for column in source.columns)
+        return Outcome(update, self.memory, bool(events or warnings or stalled))
 
 
 @contextmanager

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from streamtu.analyses.monitor.api import Monitor
-from streamtu.analyses.monitor.detector import Event
-from streamtu.analyses.monitor.updates import Update
+from streamtu.analyses.monitor.events import Event, Update
+from streamtu.analyses.monitor.memory import Memory
 
 
 def log_lines(events: Sequence[Event], stream: str) -> str:
+    """An event that has no time in the stream gets that of the run."""
     stamp = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "stream": stream}
     return "".join(json.dumps(stamp | event.to_dict(), allow_nan=False) + "\n" for event in events)
 
@@ -28,15 +28,18 @@ def complete_log(path: Path, start: int, lines: str) -> None:
         os.fsync(file.fileno())
 
 
-def metrics(update: Update, monitor: Monitor | None, held_rows: int, labels: dict[str, str]) -> str:
+def metrics(update: Update, monitor: Memory | None, held_rows: int, labels: dict[str, str]) -> str:
     now, changed = monitor.summary() if monitor else update, update.status == "changed"
     values = {
         "changed": ("1 from an alarm until the stream recovers or the change is accepted", int(changed)),
-        "waiting": ("1 while the rows of the reference are still to come", int(update.status == "waiting")),
-        "alarms_total": ("Alarms raised", monitor.state.alarms if monitor else 0),
+        "waiting": (
+            "1 while the rows that will show what is normal are still to come",
+            int(update.status == "waiting"),
+        ),
+        "alarms_total": ("Alarms raised", monitor.alarm_count if monitor else 0),
         "rows_total": ("Rows of the stream that have been read", update.rows_seen),
         "rows_held_back": ("Rows that the writer may not have finished", held_rows),
-        "score": ("The latest distance from the reference, where 1 alarms", monitor.state.score if monitor else 0),
+        "score": ("The latest distance from normal, where 1 alarms", monitor.watcher.score if monitor else 0),
         "effect": ("The size of the standing change, in standard deviations of one column", now.effect or 0),
         "last_run_timestamp_seconds": ("When a run last succeeded", round(time.time())),
     }

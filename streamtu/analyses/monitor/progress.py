@@ -1,22 +1,24 @@
 """What `streamtu monitor` remembers between runs, besides the monitor itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from streamtu.analyses.monitor.detector import Event
+from streamtu.analyses.monitor.events import Event
 from streamtu.analyses.monitor.settings import Settings
 from streamtu.core.errors import InputError
 from streamtu.sources.growing import Growth
+from streamtu.sources.ledger import Ledger
 
-INPUTS = ("reference", "reference_rows", "columns")
+INPUTS = ("reference", "reference_rows", "columns", "exclude")
 
 
 @dataclass(frozen=True)
 class Progress:
     settings: Settings
     inputs: dict[str, Any]  # each of INPUTS, as the first run gave it
-    stream_columns: tuple[str | int, ...]
-    growth: Growth
+    stream_columns: tuple[str | int, ...] = ()
+    growth: Growth = field(default_factory=Growth)  # of an array
+    ledger: Ledger | None = None  # of a lake
     learning: tuple[int, int] | None = None  # the rows of the stream that will be the reference, once they exist
     digest: str = ""  # of the last rows read
     unreported: tuple[Event, ...] = ()  # saved, but perhaps never printed
@@ -39,4 +41,4 @@ class Progress:
 def _shown(name: str, value: Any) -> str:
     if name == "reference_rows":
         return ":".join("" if end is None else str(end) for end in value)
-    return ",".join(value) if name == "columns" else str(value)
+    return ",".join(value) if name in ("columns", "exclude") else str(value)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import os
 import zipfile
 import zlib
@@ -10,11 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from streamtu.analyses.monitor import migration
 from streamtu.analyses.monitor.schema import KINDS
 from streamtu.core.atomic import replace_file
 from streamtu.core.errors import InputError
+from streamtu.sketch import stored
+from streamtu.sketch.views import Sketch
 
-FORMAT = 1
+FORMAT = 2
+_READERS = {1: migration.from_format_1, 2: lambda content: content}  # each gives the content in the present format
 _TAGS = {kind.record: tag for tag, kind in KINDS.items()}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, NotImplementedError, TypeError, ValueError)
 
@@ -29,17 +34,19 @@ def save(path: str | os.PathLike[str], content: dict[str, Any]) -> None:
 
 def load(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
-        stored = Path(path).expanduser().read_bytes()
+        content = Path(path).expanduser().read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the monitor's state in {path}: {error.strerror}") from error
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(stored), allow_pickle=False) as arrays:
+        with np.lib.npyio.NpzFile(io.BytesIO(content), allow_pickle=False) as arrays:
             header = json.loads(arrays["header"].tobytes())
-            if header["format"] == FORMAT:
-                return _unpack(header["content"], arrays)
+            if header["format"] in _READERS:
+                return _unpack(_READERS[header["format"]](header["content"]), arrays)
+    except InputError:
+        raise
     except _DAMAGE as error:
         raise InputError(f"{path} is damaged, or is not a monitor's state: restore it, or start afresh") from error
-    raise InputError(f"{path} is in format {header['format']}, and this streamtu reads format {FORMAT}: upgrade it")
+    raise InputError(f"{path} is in format {header['format']}, and this streamtu reads up to {FORMAT}: upgrade it")
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
@@ -50,17 +57,24 @@ def write_whole(path: str | os.PathLike[str], content: bytes) -> None:
 
 
 def _pack(value: Any, arrays: list[np.ndarray]) -> Any:
-    """Plain values stay, sequences become lists, and all else becomes {kind: contents}."""
+    """Plain values stay, tuples become lists, and all else becomes {kind: contents}."""
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
+    if isinstance(value, Sketch):
+        return {"sketch": _pack(stored.to_arrays(value), arrays)}
     if isinstance(value, dict):
-        return {"dict": {key: _pack(each, arrays) for key, each in value.items()}}
+        if all(isinstance(key, str) for key in value):
+            return {"dict": {key: _pack(each, arrays) for key, each in value.items()}}
+        return {"pairs": _pack(tuple(value.items()), arrays)}
     if tag := _TAGS.get(type(value)):
         attributes = KINDS[tag].attributes
         return {tag: {name: _pack(getattr(value, attribute), arrays) for name, attribute in attributes.items()}}
     if isinstance(value, list | tuple):
-        return [_pack(each, arrays) for each in value]
+        members = [_pack(each, arrays) for each in value]
+        return members if isinstance(value, tuple) else {"list": members}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -72,8 +86,13 @@ def _unpack(value: Any, arrays: Any) -> Any:
     ((kind, contents),) = value.items()
     if kind == "array":
         return arrays[f"arr_{contents}"]
+    if kind in _PLAIN:
+        return _PLAIN[kind](_unpack(contents, arrays))
     members = {name: _unpack(each, arrays) for name, each in dict(contents).items()}
     if kind == "dict":
         return members
     record, attributes = KINDS[kind]
     return record(**{attribute: members[name] for name, attribute in attributes.items()})
+
+
+_PLAIN: dict[str, Any] = {"sketch": stored.from_arrays, "pairs": dict, "list": list, "float": float}

@@ -1,0 +1,183 @@
+"""A stream as one run finds it: its finished rows under numbers that never change, whether in an array or in files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamtu.analyses.monitor.progress import Progress
+from streamtu.core.errors import InputError
+from streamtu.sources import ledger as ledgers
+from streamtu.sources.base import Source, key_of, spans
+from streamtu.sources.batches import batch_of, time_of
+from streamtu.sources.formats import format_of
+from streamtu.sources.growing import Stream, digest_of_rows, open_stream
+from streamtu.sources.layouts import Layout
+from streamtu.sources.ledger import Entry, Ledger
+from streamtu.sources.locations import Location
+from streamtu.sources.matching import listed, whole_names
+from streamtu.sources.parts import Part
+from streamtu.sources.sample import Sample
+
+if TYPE_CHECKING:
+    from streamtu.sources.lakes import Lake
+
+DIGEST_ROWS = 64
+PIECE_FILES = 64  # opened together
+
+
+class Piece(NamedTuple):
+    source: Source
+    ends_batch: bool
+    time: float | None = None  # that its folders' names give
+    addition: bool = False  # to a batch that has been judged
+
+
+class ArrayFeed:
+    """A Zarr store or a .npy file, which grows at its end."""
+
+    first_row = 0  # that can still be read
+
+    def __init__(self, stream: Stream, progress: Progress, row: int, layout: Layout | None) -> None:
+        self.source, self.name = stream.source, stream.source.name
+        _refuse_alteration(self.source, progress, row, layout)
+        self.growth, released = stream.look(progress.growth)
+        self.finished = self.growth.finished
+        self.held_rows = self.source.rows - self.finished + stream.waiting
+        self.warnings = []
+        if released:
+            self.warnings.append(
+                f"{released:,} rows that were held back hold the fill value in a whole chunk's columns, and were "
+                "read as data because the stream has grown since: if a writer crashed, they were never written"
+            )
+
+    def rows(self, start: int, stop: int) -> Source:
+        return Part(self.source, (start, stop))
+
+    def pieces(self, start: int, stop: int, cells: int, layout: Callable[[], Layout | None]) -> Iterator[Piece]:
+        """The new rows of one run make one batch."""
+        for first, last in spans(start, stop, max(1, cells // len(self.source.columns))):
+            yield Piece(self.rows(first, last), last == stop)
+
+    def marked(self, progress: Progress, row: int, layout: Layout | None) -> Progress:
+        """The progress, with what the next run needs in order to go on from a row."""
+        names = tuple(column.name for column in self.source.columns)
+        return replace(progress, stream_columns=names, growth=self.growth, digest=_digest(self.source, row, layout))
+
+
+def _refuse_alteration(source: Source, progress: Progress, row: int, layout: Layout | None) -> None:
+    """Refuse a stream that is not the one that earlier runs read, with rows added at its end."""
+    name, old, new = source.name, progress.stream_columns, tuple(column.name for column in source.columns)
+    if old and old != new and old != tuple(whole_names(source.columns)):
+        odd = [column for column in dict.fromkeys(old + new) if (column in old) != (column in new)]
+        counts = f"it had {len(old):,} and has {len(new):,}; {listed(odd)} came or went"
+        problem = f"the columns of {name} have changed ({counts if odd else 'in their order'})"
+    elif source.rows < progress.growth.finished:
+        problem = f"{name} has shrunk from {progress.growth.finished:,} rows to {source.rows:,}"
+    elif layout and _digest(source, row, layout) != progress.digest:
+        problem = f"{name} has been rewritten: the rows before row {row:,} are not those that were read"
+    else:
+        return
+    raise InputError(f"{problem}: put that right, or start another monitor with another --state")
+
+
+def _digest(source: Source, row: int, layout: Layout | None) -> str:
+    if layout is None:
+        return ""
+    with layout.open(Part(source, (max(0, row - DIGEST_ROWS), row)), source.name) as rows:
+        return digest_of_rows(rows)
+
+
+class LakeFeed:
+    """Parquet files, which come and go. `sources/ledger.py` says which are new."""
+
+    held_rows = 0
+
+    def __init__(self, lake: "Lake", progress: Progress, row: int, layout: Layout | None) -> None:
+        self.lake, self.name, self.files = lake, lake.name, {file.relative: file for file in lake.files}
+        self.by_batch, self.seen_columns = progress.settings.every == "batch", dict.fromkeys(progress.stream_columns)
+        before = progress.ledger or Ledger()
+        if progress.ledger is None and row:  # format 1 followed the rows, with the files in the order of their names
+            before = ledgers.of_rows_read(lake, row)
+            source = lake.source([self.files[entry.relative] for entry in before.entries])
+            _refuse_alteration(source, replace(progress, growth=progress.growth._replace(finished=row)), row, layout)
+        self.ledger, self.warnings = ledgers.look(lake, before, row, by_batch=self.by_batch)
+        entries = self.ledger.entries
+        self.finished = max([row, *(entry.stop_row for entry in entries)])
+        self.first_row = self.finished
+        for entry in reversed([entry for entry in entries if entry.parts]):
+            if entry.stop_row != self.first_row or not entry.is_whole:
+                break
+            self.first_row = entry.first_row
+
+    def rows(self, start: int, stop: int) -> Source:
+        """From `first_row` on."""
+        entries = self._holding(start, stop)
+        return Part(self._source(entries, None), (start - entries[0].first_row, stop - entries[0].first_row))
+
+    def pieces(self, start: int, stop: int, cells: int, layout: Callable[[], Layout | None]) -> Iterator[Piece]:
+        """`layout` gives the one in force, which the first rows may change."""
+        entries = self._holding(start, stop)
+        for _, members in groupby(entries, key=lambda entry: batch_of(entry.relative) if self.by_batch else ""):
+            batch = list(members)
+            last_row, time = min(stop, batch[-1].stop_row), time_of(batch[0].relative) if self.by_batch else None
+            for source, first_row in self._stretches(batch, layout):
+                within = (max(start, first_row), min(stop, first_row + source.rows))
+                for first, last in spans(*within, max(1, cells // len(source.columns))):
+                    rows = Part(source, (first - first_row, last - first_row))
+                    yield Piece(rows, last == last_row, time, batch[0].addition)
+
+    def _holding(self, start: int, stop: int) -> list[Entry]:
+        return [entry for entry in self.ledger.entries if max(start, entry.first_row) < min(stop, entry.stop_row)]
+
+    def _stretches(self, entries: Sequence[Entry], layout: Callable[[], Layout | None]) -> Iterator[tuple[Source, int]]:
+        """Sources that follow each other in the stream, each with its first row there."""
+        for is_whole, members in groupby(entries, key=lambda entry: entry.is_whole):
+            alike = list(members)
+            for first, last in spans(0, len(alike), PIECE_FILES if is_whole else 1):
+                source, row = self._source(alike[first:last], layout()), alike[first].first_row
+                for start, stop in ((0, source.rows),) if is_whole else alike[first].parts:
+                    yield Part(source, (start, stop)), row
+                    row += stop - start
+
+    def _source(self, entries: Sequence[Entry], layout: Layout | None) -> Source:
+        """A watched column that the files lack is missing in them, and one that they have gained is left out."""
+        import pyarrow as pa
+
+        from streamtu.sources.fields import Field
+
+        source = self.lake.source([self.files[entry.relative] for entry in entries])
+        names = [field.name for field in source.fields]
+        gained = [name for name in names if self.seen_columns and name not in self.seen_columns]
+        self.seen_columns |= dict.fromkeys(names)
+        if layout is None or isinstance(layout.names[0], int):
+            return source
+        if gained:
+            self.warnings.append(f"new files have {listed(gained)}, which a new monitor would watch and this does not")
+        held = set(map(key_of, names))
+        lacking = [name for name in whole_names(layout.columns) if key_of(name) not in held]
+        source.fields = [*source.fields, *(Field(name, pa.null()) for name in lacking)]
+        wanted = set(map(key_of, [*layout.names, *whole_names(layout.columns), layout.time or ""]))
+        return Part(
+            source,
+            positions=[p for p, c in enumerate(source.columns) if {key_of(c.name), key_of(c.whole_name)} & wanted],
+        )
+
+    def marked(self, progress: Progress, row: int, layout: Layout | None) -> Progress:
+        return replace(progress, stream_columns=tuple(self.seen_columns), ledger=self.ledger.up_to(row), digest="")
+
+
+Feed = ArrayFeed | LakeFeed
+
+
+@contextmanager
+def open_feed(path: str, progress: Progress, row: int, layout: Layout | None, *, trusted: bool) -> Iterator[Feed]:
+    """The stream of a monitor that has read so many rows. If it is `trusted`, no row of an array is held back."""
+    if format_of(Sample(path)) == "parquet":
+        from streamtu.sources.lakes import open_lake
+
+        yield LakeFeed(open_lake(Location(path)), progress, row, layout)
+        return
+    with open_stream(path, trusted=trusted) as stream:
+        yield ArrayFeed(stream, progress, row, layout)

@@ -1,0 +1,54 @@
+"""In words, a finding about one contrast beside its own past."""
+
+from typing import Any
+
+from streamtu.analyses.compare.records import Finding
+from streamtu.core.text import column_title, figure, figures, printable
+from streamtu.present.finding import percent
+
+MEASURES = {
+    "count": "the count",
+    "plain mean": "its level",
+    "location": "its level",
+    "mean": "its level",
+    "spread": "its spread",
+    "missing": "the share that is missing",
+    "other": "the share of new or rare labels",
+    "label": "the share of one label",
+    "tail": "the share of extreme values",
+    "value": "the share of one value",
+}
+
+
+def text(finding: Finding) -> str:
+    """Such as "rows: 270, where 620 to 1,050 is usual"."""
+    if finding.kind == "empty":
+        return "rows: none came"
+    subject = "rows" if finding.kind == "count" else " and ".join(map(column_title, finding.columns)) or "whole rows"
+    return printable(f"{subject}: {_story(finding.facts, bool(finding.columns) or finding.kind == 'count')}")
+
+
+def _story(facts: dict[str, Any], has_measure: bool) -> str:
+    periods, measure = facts["periods"], facts["measure"]
+    if facts["roughness"]:
+        return f"{'more jumpy' if facts['rose'] else 'steadier'} than usual, over about {periods} periods"
+    if periods == 1 and None not in (facts.get("value"), *facts.get("usual", ())):
+        return _beside_band(measure, facts["value"], *facts["usual"])
+    when = "" if periods == 1 else f", over about {periods} periods"
+    if not has_measure or measure not in MEASURES:
+        return f"distributed unlike the usual ones{when}" if not has_measure else f"its distribution is unusual{when}"
+    now = f" (now {_amount(measure, facts['value'])})" if facts.get("value") is not None else ""
+    return f"{MEASURES[measure]} is {'higher' if facts['rose'] else 'lower'} than usual{when}{now}"
+
+
+def _beside_band(measure: str, value: float, low: float, high: float) -> str:
+    if measure == "plain mean":
+        now, ends = figures((value, high if value > high else low), high - low)[0], figures((low, high))
+    else:
+        now, ends = _amount(measure, value), (_amount(measure, low), _amount(measure, high))
+    what = {"missing": " missing", "other": " with new or rare labels"}.get(measure, "")
+    return f"{now}{what}, where {' to '.join(dict.fromkeys(ends))} is usual"
+
+
+def _amount(measure: str, value: float) -> str:
+    return f"{value:,.0f}" if measure == "count" else figure(value) if measure == "plain mean" else percent(value)

@@ -1,0 +1,239 @@
+"""Without a reference: periods, cycles, incidents and the new normal."""
+
+import copy
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamtu as tu
+
+START = pd.Timestamp("2024-01-01")  # a Monday
+
+
+def day(number, rows=None):
+    """Weekends have 40% of the rows, and larger amounts. Each day has a level of its own."""
+    rng = np.random.default_rng([7, number])
+    is_weekend = number % 7 >= 5
+    rows = rng.poisson(200 if is_weekend else 500) if rows is None else rows
+    return pd.DataFrame(
+        {
+            "time": START + pd.to_timedelta(86400 * number + np.sort(rng.integers(86400, size=rows)), "s"),
+            "amount": rng.normal(50 + 10 * is_weekend + rng.normal(), 10, rows),
+            "items": rng.poisson(3, rows),
+            "shop": rng.choice(["north", "south", "web"], rows, p=[0.5, 0.3, 0.2]),
+        }
+    )
+
+
+def days(start, stop, **changes):
+    return [day(number).assign(**changes) for number in range(start, stop)]
+
+
+def feed(monitor, batches):
+    return [event for batch in batches for event in monitor.update(batch).events]
+
+
+def told(events):
+    return [(event.kind, (pd.Timestamp(event.time) - START).days, event.changed_columns) for event in events]
+
+
+@pytest.fixture(scope="module")
+def trained():
+    monitor = tu.Monitor(every="batch", time="time")
+    assert not feed(monitor, days(0, 42))
+    return monitor
+
+
+@pytest.fixture
+def monitor(trained):
+    return copy.copy(trained)
+
+
+@pytest.mark.parametrize(
+    ("damage", "columns", "words"),
+    [
+        (lambda rows: rows.assign(amount=100 * rows.amount), ("amount",), "times larger"),
+        (lambda rows: rows.assign(items=rows["items"].mask(rows.index % 5 == 0)), ("items",), "20% missing"),
+        (lambda rows: rows.assign(shop=rows.shop.replace("web", "online")), ("shop",), '"online" is new'),
+        (lambda rows: pd.concat([rows, rows]), (), "rows: "),
+        (lambda rows: rows[::3], (), "is usual"),  # as many as a weekend has, on a Monday
+        (lambda rows: rows[:0], (), "rows: none came"),
+    ],
+)
+def test_one_bad_day_alarms_that_day_and_hides_neither_the_next_nor_its_repeats(monitor, damage, columns, words):
+    batches = [damage(rows) if number % 7 == 0 else rows for number, rows in enumerate(days(42, 60))]
+    events = feed(monitor, batches)
+    wanted = [
+        (kind, first + after, columns) for first in (42, 49, 56) for after, kind in enumerate(("alarm", "recovery"))
+    ]
+    assert told(events) == wanted and words in events[0].findings[0].summary
+
+
+@pytest.mark.parametrize("factor", [100, 0.01, 1.3])
+def test_a_lasting_change_alarms_once_and_becomes_the_new_normal(monitor, factor):
+    events = feed(monitor, days(42, 90, amount=lambda rows: factor * rows.amount))
+    assert told(events) == [("alarm", 42, ("amount",)), ("acceptance", 49, ("amount",))]
+    assert told(feed(monitor, days(90, 91, amount=np.nan))) == [("alarm", 90, ("amount",))]
+
+
+def test_changes_do_not_hide_each_other(monitor):
+    larger = {"amount": lambda rows: 100 * rows.amount}
+    batches = [*days(42, 44, **larger), *days(44, 45, **larger, shop=None), *days(45, 46, **larger)]
+    assert told(feed(monitor, [*batches, *days(46, 47, amount=np.nan), day(47)])) == [
+        ("alarm", 42, ("amount",)),
+        ("alarm", 44, ("shop",)),
+        ("partial recovery", 45, ("shop",)),
+        ("alarm", 46, ("amount",)),
+        ("recovery", 47, ("amount",)),
+    ]
+
+
+def test_a_change_can_be_accepted_at_once(monitor):
+    with pytest.raises(tu.InputError, match="nothing to accept"):
+        monitor.accept()
+    assert len(feed(monitor, days(42, 45, shop="web"))) == 1
+    assert monitor.accept().status == "quiet"
+    assert not feed(monitor, days(45, 70, shop="web"))
+
+
+def test_a_slow_drift_is_seen_though_no_day_differs_from_the_last():
+    rng = np.random.default_rng(0)
+    levels = rng.normal(size=250) + 0.08 * np.maximum(np.arange(250) - 100, 0)
+    rows = (levels[:, None] + 10 * rng.normal(size=(250, 400))).reshape(-1, 1)
+    first = tu.Monitor(every=400).update(rows).events[0]
+    assert first.kind == "alarm" and 100 < first.row // 400 < 180
+
+
+def test_sensitivity_sets_how_small_a_change_alarms_and_the_backtest_says_how_small():
+    history, shifts = pd.concat(days(0, 42)), []
+    for sensitivity in (0.5, 1, 2):
+        monitor = tu.Monitor(every="1d", time="time", sensitivity=sensitivity)
+        backtest = monitor.update(history, until=START + pd.Timedelta(days=42))
+        shifts.append(next(each.shift for each in backtest.detectable if each.column == "amount"))
+        for times, alarms in ((0.2, False), (1.6, True)):
+            rows = day(42).eval(f"amount = amount + {times * shifts[-1]}")
+            assert copy.copy(monitor).update(rows, until="2024-02-13").alarm == alarms
+    assert shifts[0] > shifts[1] > shifts[2] and "amount: a shift of" in repr(backtest)
+
+
+def history():
+    """Day 30 has amounts in cents, days 36 and 37 are absent, and from day 44 a shop has a new name."""
+    batches = [*days(0, 30), day(30).eval("amount = amount * 100"), *days(31, 36), *days(38, 44)]
+    return [*batches, *days(44, 56, shop=lambda rows: rows.shop.replace("web", "online"))]
+
+
+STORY = [
+    ("alarm", 30, ("amount",)),
+    ("recovery", 31, ("amount",)),
+    ("alarm", 36, ()),
+    ("recovery", 38, ()),
+    ("alarm", 44, ("shop",)),
+    ("acceptance", 51, ("shop",)),
+]
+
+
+def test_batches_and_durations_tell_one_story_in_dates():
+    by_time = tu.Monitor(every="1d", time="time").update(pd.concat(history()))
+    assert told(by_time.events) == told(feed(tu.Monitor(every="batch", time="time"), history())) == STORY
+    assert by_time.events[0].time == "2024-01-31" and "Alarm on 2024-01-31." in repr(by_time)
+    assert by_time.events[0].row == sum(map(len, history()[:31])) - 1
+    assert json.dumps(by_time.to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize("every", ["1d", 400])
+def test_cutting_saving_and_loading_change_nothing(every, tmp_path):
+    rows = pd.concat(history())
+    whole, monitor, events = tu.Monitor(every=every, time="time").update(rows), tu.Monitor(every=every, time="time"), []
+    cuts = [1, 1, 50, *np.sort(np.random.default_rng(0).integers(50, len(rows), size=12))]
+    for start, stop in zip([0, *cuts], [*cuts, len(rows)], strict=True):
+        events += monitor.update(rows[start:stop]).events
+        monitor.save(tmp_path / "state")
+        monitor = tu.Monitor.load(tmp_path / "state")
+    assert tuple(events) == whole.events and len(events) >= 4
+
+
+def test_rows_out_of_order_go_to_their_own_day_and_later_ones_are_reported():
+    rows = pd.concat(history(), ignore_index=True)
+    jitter = pd.to_timedelta(np.random.default_rng(0).integers(6 * 3600, size=len(rows)), "s")
+    monitor = tu.Monitor(every="1d", time="time")
+    assert told(monitor.update(rows.iloc[(rows.time + jitter).argsort()]).events) == STORY
+    update = monitor.update(pd.concat([day(3, 7), day(55, 2).assign(time=pd.NaT)]))
+    assert [note[:17] for note in update.notes] == ["7 rows came after", "2 rows have no ti"]
+
+
+@pytest.mark.parametrize("every", ["1d", "batch"])
+def test_a_stream_that_stops_alarms_when_the_clock_says_so_and_is_never_normal(every):
+    monitor = tu.Monitor(every=every, time="time")
+    feed(monitor, days(0, 21))
+    assert not monitor.update([], until="2024-01-22T23:00").events
+    assert told(monitor.update([], until="2024-01-23").events) == [("alarm", 21, ())]
+    update = monitor.update([], until="2024-06-01")
+    assert update.status == "changed" and not update.events
+
+
+def test_weekends_with_no_rows_are_learned():
+    rows = pd.concat([day(number, 300) for number in range(70) if number % 7 < 5 and number != 58])
+    alarms = [event for event in tu.Monitor(every="1d", time="time").update(rows).events if event.kind == "alarm"]
+    assert [number for _, number, _ in told(alarms)] == [5, 58]
+
+
+def readings(seed, count):
+    """Every five minutes, with a daily cycle."""
+    steps = np.arange(count)
+    values = 10 * np.sin(2 * np.pi * steps / 288) + np.random.default_rng(seed).normal(size=count)
+    return pd.DataFrame({"timestamp": START + pd.to_timedelta(5 * steps, "min"), "value": values})
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda values: values + 30, "is usual"),
+        (lambda values: 0 * values, "than usual"),
+        (lambda v: v * np.nan, "missing"),
+    ],
+)
+def test_single_readings_are_judged_against_their_cycle(damage, words):
+    """Zero is well within the day's range, and wrong for that hour."""
+    rows, start = readings(0, 288 * 21), 288 * 20 + 60
+    rows.loc[start : start + 24, "value"] = damage(rows.value[start : start + 25])
+    events = tu.Monitor(every=1, time="timestamp").update(rows).events
+    alarms = [event for event in events if event.kind == "alarm" and event.row > 288 * 8]
+    assert len(alarms) == 1 and start <= alarms[0].row < start + 6 and words in alarms[0].findings[0].summary
+    assert alarms[0].time == rows.timestamp[alarms[0].row].isoformat()
+
+
+def test_identifiers_and_the_calendar_are_left_out_and_an_empty_column_may_fill():
+    monitor, notes = tu.Monitor(every="batch", exclude=["items"]), []
+    for number, rows in enumerate(days(0, 40, remark=None)):
+        rows = rows.assign(id=1000 * number + rows.index, month=rows.time.dt.month, day=rows.time.dt.day)
+        update = monitor.update(rows)
+        notes += update.notes
+        assert not update.events and (update.status == "waiting") == (number < 9)
+    assert [note.split("'")[1] for note in notes] == ["time", "id", "month", "day"]
+    assert monitor.update(day(40).assign(remark="hello")).changed_columns == ["remark"]
+
+
+def test_a_refused_update_takes_no_row_and_closes_no_period(monitor):
+    before = monitor.summary()
+    for rows, cause in ((day(42).assign(amount="a"), "holds text"), (day(42).assign(time="soon"), "not a time")):
+        with pytest.raises(tu.InputError, match=cause):
+            monitor.update(rows)
+    assert monitor.summary() == before and not monitor.update(day(42)).events
+
+
+def test_the_report_plots_what_changed_with_its_band(tmp_path):
+    monitor = tu.Monitor(every="1d", time="time")
+    monitor.update(pd.concat(history()).rename(columns={"amount": "<b>amount"}))
+    monitor.write_report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "&lt;b&gt;amount: mean" in page and "<b>" not in page and "2024-01-31" in page and "Rows in each" in page
+
+
+def test_a_spike_in_the_first_week_is_not_expected_every_week():
+    hours = np.repeat(np.arange(24 * 7 * 7), 50)
+    values = np.random.default_rng(0).normal(size=len(hours)) + 5 * (hours == 100)
+    rows = pd.DataFrame({"time": START + pd.to_timedelta(hours, "h"), "x": values})
+    events = tu.Monitor(every="1h", time="time").update(rows).events
+    assert [number for kind, number, _ in told(events) if kind == "alarm" and number >= 14] == []
