@@ -8,7 +8,7 @@ from streamtu.analyses.call import described
 from streamtu.analyses.exhibits import Exhibits, KeptTable
 from streamtu.analyses.job import Job, Reduced
 from streamtu.analyses.results import Remark, Result
-from streamtu.core.errors import InputError, check_between, check_choice
+from streamtu.core.errors import InputError, check_between, check_choice, use_python_numbers
 from streamtu.core.table import Table
 from streamtu.inference.dependence import Units
 from streamtu.inference.method import Method, Question
@@ -39,6 +39,7 @@ class Settings:
         check_choice("dependence", self.dependence, ("auto", "none"))
         if self.tolerance != 0:
             check_between("tolerance, if not 0,", self.tolerance, 0)
+        use_python_numbers(self)
         if self.group is None:
             return
         if isinstance(self.group, bool) or not isinstance(self.group, str | int):
@@ -100,7 +101,7 @@ def judge(job: Job, reduced: Reduced, settings: Settings, call: str) -> Result:
     remarks = list(found.remarks)
     if settings.group is None and (keys := _keys(job, reduced)):
         remarks.append(Remark("key", columns=keys))
-    if getattr(settings.method, "n_resamples", None) and "resample" not in outcome.pvalues:
+    if getattr(settings.method, "n_resamples", None) and "resample" not in inference.pvalues:
         remarks.append(Remark("n_resamples"))
 
     kept = _kept(outcome.spread or found.units.coarse)

@@ -8,7 +8,7 @@ import numpy as np
 from streamtu.analyses.results import Remark
 from streamtu.core.errors import InputError
 from streamtu.core.table import Means, Table
-from streamtu.core.units import USUAL_RUNS
+from streamtu.core.units import USUAL_RUNS, split_points
 from streamtu.inference.dependence import Units
 from streamtu.inference.levels import level_pvalue
 from streamtu.inference.shifts import Shifts
@@ -47,7 +47,8 @@ def of_groups(table: Table, blocks: int) -> Order:
             f"the rows fall in only {len(table)} groups, too few to show how groups vary: "
             "use a column with more values, or leave out group="
         )
-    effective = table.sizes.sum() ** 2 / np.square(table.sizes).sum()  # Kish's effective sample size
+    counts = table.sample_counts
+    effective = (counts.sum(1) ** 2 / np.square(counts).sum(1)).min()  # Kish's effective sample size
     doubts = (Remark("few groups", count=round(effective)),) if effective < FEWEST_UNITS else ()
     return Order(Units(table, blocks, by_rows=False), doubts)
 
@@ -59,7 +60,7 @@ def of_ordered_rows(table: Table, blocks: int, statistic: Statistic, model: Mode
     if len(table) < max(4, 2 * table.arity):
         return Order(Units(table, blocks, by_rows=False))
     # Two unrelated series may each hold a step, so for a relation no stretch is a finding.
-    units = Units.of_ordered_rows(table, blocks, set_aside=table.definite and not statistic.relates)
+    units = Units.of_ordered_rows(table, blocks, set_aside=not statistic.relates)
     if statistic.relates:
         return _of_a_relation(units, model, pilots)
     if units.noise is None:
@@ -68,11 +69,12 @@ def of_ordered_rows(table: Table, blocks: int, statistic: Statistic, model: Mode
     owners = [[pilot] for pilot in pilots] if len(units.noise.samples) == len(pilots) else [pilots]
     doubts: list[Remark] = []
     for sample, own_pilots, unsteady in zip(units.noise.samples, owners, _unsteady(units.noise), strict=True):
-        if sample.stretch_is_plain:
-            doubts += _causes(own_pilots, sample.stretch)
-        elif unsteady:
+        if unsteady:
             doubts += _causes(own_pilots)
-    levels = _level_pvalue(pilots) if statistic.compares and any(_unsteady(units.noise)) else None
+        elif sample.plain_stretch:
+            doubts += _causes(own_pilots, sample.plain_stretch)
+    is_slow = any(sample.inflation > 2 for sample in units.noise.samples)
+    levels = _level_pvalue(pilots) if statistic.compares and is_slow else None
     return Order(units, _wild_value(table) or tuple(doubts), level_pvalue=levels)
 
 
@@ -86,24 +88,30 @@ def _of_a_relation(units: Units, model: Model, pilots: Sequence[Pilot]) -> Order
     cyclic = units.noise is not None and units.noise.is_cyclic
     serial = cyclic or all(ordering.serial_columns(side, lags=2) for side in sides)
     shifts = model.shifts(pilots) if serial else None
+    if serial and units.noise is None and len(units.table) > 32:
+        # The product of two series is correlated too, if more faintly than the fit can see. Longer runs take that in.
+        units = Units(units.table.merge(split_points(len(units.table), 32)), min(units.blocks, 16), by_rows=False)
     if units.noise and any(_unsteady(units.noise)):
         return Order(units, _causes(pilots), shifts=shifts)
     return Order(units, (Remark("cycle"),) if shifts and (cyclic or shifts.coincidence) else (), shifts=shifts)
 
 
 def _level_pvalue(pilots: Sequence[Pilot]) -> float | None:
-    """Of the columns of numbers that vary in both pilots. A missing or infinite cell counts as its column's median."""
+    """Of the numbers that vary in both pilots, with each gap filled by its column's median, and of the gaps."""
     numbers = np.array([column.kind == "number" for column in pilots[0].source.columns])
-    samples = [pilot.values.astype(float) for pilot in pilots]
-    for cells in samples:
+    gappy = np.zeros_like(numbers)
+    values = [pilot.values.astype(float) for pilot in pilots]
+    for cells in values:
         cells[np.abs(cells) > 1e150] = np.nan  # its square would overflow
         numbers &= np.fmax.reduce(cells) > np.fmin.reduce(cells)
-    if not numbers.any():
+        gappy |= np.isnan(cells).any(0)
+    if not (numbers | gappy).any():
         return None
-    samples = [
-        np.where(np.isnan(cells), np.nanmedian(cells, axis=0), cells)
-        for cells in (each[:, numbers] for each in samples)
-    ]
+    samples = []
+    for cells in values:
+        present = cells[:, numbers]
+        medians = np.nanmedian(present, axis=0) if numbers.any() else 0
+        samples.append(np.hstack([np.where(np.isnan(present), medians, present), np.isnan(cells[:, gappy])]))
     whole = [len(pilot.values) == pilot.source.rows for pilot in pilots]
     units = [
         min(len(cells), USUAL_RUNS if is_whole else STRETCHES) for cells, is_whole in zip(samples, whole, strict=True)
@@ -131,7 +139,10 @@ def _unsteady(noise: TableNoise) -> list[bool]:
     if independent and noise.table.sizes.sum() * independent / (noise.variance or independent) > ENOUGH_ROWS:
         return [False] * len(noise.samples)
     among_units = len(noise.table) * np.mean([sample.variance / sample.inflation for sample in noise.samples])
-    return [sample.inflation > 2 and among_units < FEWEST_UNITS * sample.variance for sample in noise.samples]
+    return [
+        sample.is_clearly_correlated and sample.inflation > 2 and among_units < FEWEST_UNITS * sample.variance
+        for sample in noise.samples
+    ]
 
 
 def _causes(pilots: Sequence[Pilot], stretch: tuple[int, int] | None = None) -> tuple[Remark, ...]:

@@ -106,7 +106,7 @@ def u_test(
             alternative=alternative,
             dependence=dependence,
             shuffle=bool(shuffle),
-            group=group,
+            group=settings.group,
             columns=column_names("columns", columns),
             exclude=column_names("exclude", exclude),
             tolerance=tolerance,

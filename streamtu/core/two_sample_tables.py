@@ -1,12 +1,13 @@
 """The tables of statistics that compare two samples: H_ab = <D_a, D_b>, for the difference D_a of the runs' means.
 
-Run a holds n_a of X's N rows, whose embeddings add up to S_a, and m_a of Y's M rows, which add up to T_a. With μ the
-mean of both samples, its part of the difference between the samples' means is
+Run a holds n_a of X's N rows, whose embeddings add up to S_a, and m_a of Y's M rows, which add up to T_a. For any μ,
+its part of the difference between the samples' means is
 
     w_a D_a = (S_a − n_a μ) / N − (T_a − m_a μ) / M,    w_a = (n_a / N + m_a / M) / 2.
 
 Where the run holds the same share of both samples, μ cancels. Runs of groups seldom do, and may be empty in one sample.
-This is the linearisation that cluster-robust variances use (Liang and Zeger, 1986).
+This is the linearisation that cluster-robust variances use (Liang and Zeger, 1986). μ is the plain mean of all the
+runs' means: weighted by rows, one large group would make all the others lean one way.
 """
 
 from abc import abstractmethod
@@ -48,6 +49,10 @@ class TwoSampleTable(Table):
         """w_a D_a is S_a / N − T_a / M less this multiple of μ."""
         return self.counts[:, 0] / self.rows[0] - self.counts[:, 1] / self.rows[1]
 
+    def _centring(self) -> np.ndarray:
+        """(runs, sample): the weight of each sum in μ."""
+        return np.where(self.counts > 0, 1 / np.maximum(self.counts, 1), 0) / np.count_nonzero(self.counts)
+
     def _run_axes(self) -> dict[str, int]:
         return self.axes if self.matches is None else {**self.axes, "matches": 1}
 
@@ -88,9 +93,11 @@ class KernelTable(TwoSampleTable):
         products = within_x / x_rows**2 + within_y / y_rows**2 - (across + across.T) / (x_rows * y_rows)
         imbalance = self._imbalance()
         if imbalance.any():
-            with_mean = (within_x.sum(1) + across.sum(1)) / x_rows - (within_y.sum(1) + across.sum(0)) / y_rows
-            mean_square = (within_x.sum() + within_y.sum() + 2 * across.sum()) / counts.sum() ** 2
-            correction = np.outer(imbalance, with_mean / counts.sum() - mean_square * imbalance / 2)
+            x_weights, y_weights = self._centring().T
+            x_with_mean = within_x @ x_weights + across @ y_weights  # <S_a, μ>
+            y_with_mean = within_y @ y_weights + x_weights @ across
+            mean_square = x_weights @ x_with_mean + y_weights @ y_with_mean
+            correction = np.outer(imbalance, x_with_mean / x_rows - y_with_mean / y_rows - mean_square * imbalance / 2)
             products -= correction + correction.T
         # Identical samples leave only the rounding of sums taken in another order, and that must not be tested.
         rounding = 16 * precision * np.abs(across).max() / (x_rows * y_rows)
@@ -115,7 +122,7 @@ class FeatureTable(TwoSampleTable):
     def __init__(self, counts: np.ndarray, sums: np.ndarray, matches: np.ndarray | None, norm: np.ndarray) -> None:
         super().__init__(counts, sums, matches)
         self.norm = norm
-        self.mean = sums.sum((0, 1)) / counts.sum()
+        self.mean = np.tensordot(self._centring(), sums, 2)
         x_rows, y_rows = self.rows
         self.differences = sums[:, 0] / x_rows - sums[:, 1] / y_rows  # w_a D_a
         if self._imbalance().any():

@@ -102,6 +102,8 @@ def deal(place: Place, size: int, seed: int, runs: int) -> np.ndarray:
     if isinstance(place, np.ndarray):
         keys = np.where(np.isnan(place), np.nan, place.astype(float) + 0.0)  # one spelling of NaN, and of zero
         numbers = keys.view(np.uint64).byteswap()  # whole numbers differ in their high bits only
+        if place.dtype.kind in "iu":  # a float would merge long integers
+            numbers = np.where(np.abs(keys) < 2**53, numbers, place.astype(np.uint64))
     else:
         numbers = np.arange(place, place + size, dtype=np.uint64)
     return _hash(numbers + np.uint64(seed), runs)

@@ -34,13 +34,15 @@ class Units:
 
     @cached_property
     def independent(self) -> Table:
-        """A table of independent units for the estimate and its interval, or failing that the coarse one."""
+        """A table of independent units for the interval, or failing that the coarse one."""
         return self.noise.whitened() if self.noise and self.table.definite else self.coarse
 
     @cached_property
     def estimate(self) -> float:
-        """θ̂. For dependent units, it is the squared length of the mean embedding less its long-run variance."""
-        return self.table.row_estimate() if self.by_rows else self.independent.run_estimate()
+        """θ̂. Leaving out the pairs within a unit takes off all of a short burst, so what is not noise is put back."""
+        if self.by_rows:
+            return self.table.row_estimate()
+        return max(self.coarse.run_estimate(), self.independent.run_estimate())
 
     @cached_property
     def block_members(self) -> list[np.ndarray]:

@@ -24,7 +24,7 @@ class LongRunNoise:
     stretch: np.ndarray  # (contrasts, 2): the units from and up to which a step or burst was set aside, or (0, 0)
 
 
-def fit_noise(summary: Summary) -> LongRunNoise:
+def fit_noise(summary: Summary, *, set_aside: bool = True) -> LongRunNoise:
     """Fit the model of `spectra.py` to each feature of two or more consecutive runs of about equal length.
 
     A rare event's few rows can pass for a burst, which leaves no noise at all. So a caller must not take a mean for
@@ -43,11 +43,12 @@ def fit_noise(summary: Summary) -> LongRunNoise:
         batch = slice(start, start + _BATCH)
         coefficients = cosine_basis(units)[1:] @ means[:, batch]
         found = find_stretches(coefficients, rows)
-        spectrum = fit_spectrum(np.square(without(found.direction * found.set_aside, coefficients)), rows)
+        taken = found.set_aside & set_aside
+        spectrum = fit_spectrum(np.square(without(found.direction * taken, coefficients)), rows)
         at_zero[batch] = spectrum.at_zero
         freedom[batch] = spectrum.freedom
         correlated[batch] = spectrum.correlated
-        stretch[batch] = edges[found.bounds] * found.set_aside[:, None]
+        stretch[batch] = edges[found.bounds] * taken[:, None]
     variance = at_zero / units
     effective_units = np.divide(means.var(0, ddof=1), variance, out=np.full(contrasts, np.inf), where=variance > 0)
     return LongRunNoise(variance, freedom, correlated, np.minimum(effective_units, units), stretch)

@@ -36,6 +36,7 @@ class Spectrum:
     freedom: np.ndarray  # of that estimate, as of a scaled chi-square
     inflation: np.ndarray  # `at_zero` over what it would be if the units were independent
     correlated: np.ndarray  # whether a likelihood-ratio test rejects white noise
+    log_ratio: np.ndarray  # of the best candidate's likelihood to that of white noise
     fitted: np.ndarray  # (cosines, series): the best candidate's power
     bandwidth: np.ndarray  # how many of the lowest cosines the best candidate explains
     evidence: np.ndarray  # (2, series): the log posterior of the best candidate, and of the best that explains all
@@ -112,6 +113,7 @@ def fit_spectrum(periodogram: np.ndarray, rows: float | np.ndarray, dimension: f
         freedom=2 / (square - 1),
         inflation=np.where(unit > 0, 1 / mean, 1),
         correlated=(unit > 0) & (log_ratio > CORRELATION_EVIDENCE * np.minimum(rows / 32, 1)),
+        log_ratio=log_ratio,
         fitted=unit * scales[band, shape, np.arange(series)] * shapes[shape, 1:].T,
         bandwidth=bandwidths[band],
         evidence=np.stack([best, log_posterior[0].max(0)]) - dimension / 2 * cosines * np.log(unit + 1e-300),

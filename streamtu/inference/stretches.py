@@ -20,6 +20,7 @@ class Stretches:
     bounds: np.ndarray  # (series, 2): its first unit, and the one after its last
     direction: np.ndarray  # (cosines, series): its own cosine coefficients, scaled to length 1
     evidence: np.ndarray  # how much better the rest fits the model of noise than the whole does
+    is_hopeful: np.ndarray  # whether it would have enough evidence if the noise were white
 
     @property
     def set_aside(self) -> np.ndarray:
@@ -40,7 +41,8 @@ def find_stretches(coefficients: np.ndarray, rows: float | np.ndarray) -> Stretc
     credit = max(0, 1 - _FITTED / cosines)  # only the cosines that the stretch leaves free are evidence
     # The gain if the noise is white is quick to find, and rules out nearly every series.
     gain = cosines / 2 * np.log((whole.sum(0) + 1e-300) / (rest.sum(0) + 1e-24 * whole.sum(0) + 1e-300))
-    hopeful = np.flatnonzero(credit * gain > STRETCH_EVIDENCE)
+    is_hopeful = credit * gain > STRETCH_EVIDENCE
+    hopeful = np.flatnonzero(is_hopeful)
     if len(hopeful):
         rows = np.broadcast_to(rows, len(gain))[hopeful]
         # Rounding is all that is left of a series that is otherwise constant, and it must not look like a pattern.
@@ -48,7 +50,12 @@ def find_stretches(coefficients: np.ndarray, rows: float | np.ndarray) -> Stretc
         # A stretch at one end can mimic a cycle's lowest cosines, and one sharp edge among many can mimic a step's
         # highest. So it must gain both with the best bandwidth and with all the cosines.
         gain[hopeful] = (fit_spectrum(left, rows).evidence - fit_spectrum(whole[:, hopeful], rows).evidence).min(0)
-    return Stretches(bounds, direction, credit * gain)
+    return Stretches(bounds, direction, credit * gain, is_hopeful)
+
+
+def is_one_sided(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Whether a sample moves twice as far as the other does, from the variances that their movements give a mean."""
+    return own > 4 * other
 
 
 def without(direction: np.ndarray, coefficients: np.ndarray) -> np.ndarray:

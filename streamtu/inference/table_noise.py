@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamtu.core.table import Pairs, Table, centred_variance
-from streamtu.inference.embeddings import FEWEST_DRAWS, Stretch, find_embedded_stretches, fit_embeddings
+from streamtu.inference.embedded_stretches import SetAside, find_set_asides
+from streamtu.inference.embeddings import FEWEST_DRAWS, fit_embeddings
 from streamtu.inference.laws import rotation_pvalue, sided, student_pvalue
-from streamtu.inference.spectra import Spectrum, cosine_basis
+from streamtu.inference.spectra import CORRELATION_EVIDENCE, Spectrum, cosine_basis
 from streamtu.inference.stretches import STRETCH_EVIDENCE
 
 
@@ -22,8 +23,8 @@ class SampleNoise:
 
     variance: float  # of the sample's mean embedding, summed over its coordinates
     inflation: float  # that, over what independent units would give
-    stretch: tuple[int, int] | None  # the rows of a step or burst that was set aside
-    stretch_is_plain: bool  # it has twice the evidence that it needs, and the rest of the sample is steady
+    is_clearly_correlated: bool  # with twice the evidence that is needed
+    plain_stretch: tuple[int, int] | None  # the rows of a step or burst that is beyond doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class TableNoise:
     table: Table
     samples: tuple[SampleNoise, ...]
     products: np.ndarray  # h between the mean embedding and the draws of its noise, the mean first
-    along_stretches: np.ndarray  # (stretches, draws + 1): the same vectors' components along each that was set aside
+    along_stretches: list[np.ndarray]  # the same vectors' components along each sample's stretch that was set aside
 
     @property
     def variance(self) -> float:
@@ -91,55 +92,47 @@ class TableNoise:
 def fit_table_noise(table: Table, *, set_aside: bool) -> TableNoise | None:
     """Fit each sample of a table of consecutive runs apart. Returns None if the runs are independent.
 
-    With `set_aside`, a step or a burst is a departure from the null, and does not count as noise.
+    With `set_aside`, steps and bursts are looked for. In a definite table they then do not count as noise.
     """
     if not table.terms.any():
         return None
     counts = table.sample_counts
     rows = counts.sum(1)
-    units = counts.shape[1]
-    own = (
-        [table.mean_products(each, each) for each in range(len(rows))]
-        if table.definite
-        else [_absolute_products(table)]
-    )
-    cosines = [_cosine_products(products) for products in own]
-    stretches = find_embedded_stretches(cosines, rows) if set_aside else [None] * len(rows)
-    for sample, stretch in enumerate(stretches):
-        if stretch:
-            cosines[sample] = stretch.taken_from(cosines[sample])
+    own = [table.mean_products(each, each) for each in range(len(rows))] if table.definite else [_absolute(table)]
+    whole = [_cosine_products(products) for products in own]
+    found = find_set_asides(whole, rows) if set_aside else [None] * len(rows)
+    stretches = found if table.definite else [None]
+    cosines = [each.taken_from(products) if each else products for each, products in zip(stretches, whole, strict=True)]
     spectrum, dimensions = fit_embeddings(cosines, rows)
-    if not spectrum.correlated.any() and not any(stretches):
+    if not spectrum.correlated.any() and not any(found):
         return None
 
     # The mean, the draws and the stretches are all weighted sums of the units' means.
+    products = _all_products(table, own)
     draws = _draw_count(spectrum, dimensions)
-    by_sample = []
-    for sample, stretch in enumerate(stretches):
-        flattening = 1 / np.maximum(spectrum.fitted[:draws, sample], 1e-200)
-        level = max(np.mean(flattening * np.diagonal(cosines[sample])[:draws]), 1e-30)
-        scales = np.sqrt(flattening / level * spectrum.at_zero[sample] / units)
-        to_cosines = stretch.projection() @ cosine_basis(units)[1:] if stretch else cosine_basis(units)[1:]
-        by_sample.append(np.vstack([counts[sample] / rows[sample], scales[:, None] * to_cosines[:draws]]))
+    by_sample = [
+        np.vstack([counts[sample] / rows[sample], _draw_weights(spectrum, sample, cosines[sample], stretch, draws)])
+        for sample, stretch in enumerate(stretches)
+    ]
     weights = by_sample[0] if len(rows) == 1 else np.hstack([by_sample[0], -by_sample[1]])
-    products = own[0]
-    if len(rows) == 2:
-        across = table.mean_products(0, 1)
-        products = np.block([[own[0], across], [across.T, own[1]]])
     if table.definite:
         weights = _with_row_noise(weights, products, table)
-    elif table.order == 2:
-        products = _with_diagonal(table.terms)
-    directions = np.zeros((len(rows), *counts.shape))
-    for sample, stretch in enumerate(stretches):
-        if stretch:
-            directions[sample, sample] = stretch.direction @ cosine_basis(units)[1:]
-    directions = directions.reshape(len(rows), -1)[[stretch is not None for stretch in stretches]]
-
+    basis = cosine_basis(len(table))[1:]
+    along_stretches = [
+        stretch.directions[0] @ basis @ products[sample * len(table) :][: len(table)] @ weights.T
+        for sample, stretch in enumerate(stretches)
+        if stretch
+    ]
     samples = tuple(
-        _sample_noise(spectrum, sample, stretch, counts[sample]) for sample, stretch in enumerate(stretches)
+        SampleNoise(
+            variance=float(spectrum.at_zero[sample]) / len(table),
+            inflation=float(spectrum.inflation[sample]),
+            is_clearly_correlated=bool(spectrum.log_ratio[sample] > 2 * CORRELATION_EVIDENCE),
+            plain_stretch=_plain_rows(found[sample], whole[sample], counts[sample], table),
+        )
+        for sample in range(len(rows))
     )
-    return TableNoise(table, samples, weights @ products @ weights.T, directions @ products @ weights.T)
+    return TableNoise(table, samples, weights @ products @ weights.T, along_stretches)
 
 
 def row_noise(table: Table) -> float | None:
@@ -155,13 +148,40 @@ def _cosine_products(products: np.ndarray) -> np.ndarray:
     return cosines if np.trace(cosines) > 1e-13 * np.abs(np.diagonal(products)).sum() else 0 * cosines
 
 
-def _sample_noise(spectrum: Spectrum, sample: int, stretch: Stretch | None, counts: np.ndarray) -> SampleNoise:
-    variance = float(spectrum.at_zero[sample]) / len(counts)
-    inflation = float(spectrum.inflation[sample])
-    if stretch is None:
-        return SampleNoise(variance, inflation, None, stretch_is_plain=False)
-    start, stop = (round(counts[:unit].sum()) for unit in stretch.units)
-    return SampleNoise(variance, inflation, (start, stop), stretch.evidence > 2 * STRETCH_EVIDENCE and inflation < 2)
+def _all_products(table: Table, own: list[np.ndarray]) -> np.ndarray:
+    """h between the means of all the units, with the first sample's first."""
+    if len(own) == 2:
+        across = table.mean_products(0, 1)
+        return np.block([[own[0], across], [across.T, own[1]]])
+    return _with_diagonal(table.terms) if table.order == 2 and not table.definite else own[0]
+
+
+def _draw_weights(
+    spectrum: Spectrum, sample: int, cosines: np.ndarray, stretch: SetAside | None, draws: int
+) -> np.ndarray:
+    """(draws, units): a sample's lowest cosines, flattened by its spectrum and scaled to its mean's variance."""
+    units = len(cosines) + 1
+    basis = cosine_basis(units)[1:]
+    if stretch:
+        basis = stretch.projection() @ basis
+    flattening = 1 / np.maximum(spectrum.fitted[:draws, sample], 1e-200)
+    level = max(np.mean(flattening * np.diagonal(cosines)[:draws]), 1e-30)
+    return np.sqrt(flattening / level * spectrum.at_zero[sample] / units)[:, None] * basis[:draws]
+
+
+def _plain_rows(
+    stretch: SetAside | None, cosines: np.ndarray, counts: np.ndarray, table: Table
+) -> tuple[int, int] | None:
+    """The rows of a stretch that has twice the evidence that it needs, and that a few rare rows could not have made."""
+    if stretch is None or stretch.evidence < 2 * STRETCH_EVIDENCE:
+        return None
+    start, stop = stretch.units
+    # It must move the sample's mean by twice the error of independent rows. Failing that, it must outlast one unit.
+    size = stretch.directions[0] @ cosines @ stretch.directions[0]
+    squared_move = size * (stop - start) / len(counts) / (len(counts) - stop + start)
+    noise = row_noise(table)
+    is_real = stop - start > 1 if noise is None else squared_move > 4 * noise
+    return (round(counts[:start].sum()), round(counts[:stop].sum())) if is_real else None
 
 
 def _draw_count(spectrum: Spectrum, dimensions: np.ndarray) -> int:
@@ -191,7 +211,7 @@ def _with_row_noise(weights: np.ndarray, products: np.ndarray, table: Table) -> 
     return np.vstack([weights[0], weights[1:] + np.outer(added, weights[0] / length)])
 
 
-def _absolute_products(table: Table) -> np.ndarray:
+def _absolute(table: Table) -> np.ndarray:
     """For an h that is no inner product, the nearest thing: the absolute value of its centred table, as a matrix."""
     if table.order == 1:
         return np.outer(table.centred, table.centred)

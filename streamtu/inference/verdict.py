@@ -1,7 +1,7 @@
 """From a table's units to a p-value and an interval.
 
-Each law that applies gives a p-value, and the largest counts: the null is rejected only if every way in which chance
-could have made the estimate is ruled out.
+Of the laws that apply, the largest p-value counts: the null is rejected only if every way in which chance could have
+made the estimate is ruled out. Where rows have slow noise, a second look at the pilot may also reject by itself.
 """
 
 import math
@@ -49,7 +49,7 @@ def infer(
     level_pvalue: float | None,
     rng: np.random.Generator,
 ) -> Inference:
-    """`shifts` is for a relation between two series, and `level_pvalue` for two samples that wander."""
+    """`shifts` is for a relation between two series, and `level_pvalue` for two samples with slow noise."""
     outcome = method.test(units, question, rng)
     if np.isnan(sum(outcome.pvalues.values()) + outcome.statistic + outcome.estimate):
         raise InputError("the statistic overflowed: rescale the data, or the function that gives its values")
@@ -65,7 +65,9 @@ def infer(
     if units.noise and not units.table.definite:
         inflation *= units.noise.inflation
     table = outcome.spread or units.independent
-    uncertainty = Uncertainty(table, outcome.estimate, signed=question.signed, inflation=inflation)
+    # Slow noise adds to an estimate, and the table of independent units has that taken off.
+    centre = table.run_estimate() if units.noise else outcome.estimate
+    uncertainty = Uncertainty(table, centre, signed=question.signed, inflation=inflation)
     if tolerance:
         if tolerance >= scale.effects[-1]:
             raise InputError(
@@ -76,6 +78,7 @@ def infer(
         pvalues["tolerance"] = uncertainty.pvalue_beyond(tolerated, error, question.alternative)
 
     low, high = uncertainty.interval()
+    high = max(high, outcome.estimate)
     return Inference(
         outcome=outcome,
         pvalues={name: float(np.clip(pvalue, SMALLEST_P, 1)) for name, pvalue in pvalues.items()},
@@ -95,7 +98,7 @@ def _with_order(pvalues: dict[str, float], units: Units, question: Question) -> 
     if noise is None:
         return dict(pvalues)
     long_run = {"long-run": noise.pvalue(question.alternative)}
-    overstated = noise.has_stretch or noise.inflation < 1
+    overstated = noise.has_stretch or noise.is_cyclic
     return long_run if overstated and units.table.definite else pvalues | long_run
 
 

@@ -10,7 +10,7 @@ from streamtu.present.verdict import reason as reason
 from streamtu.present.verdict import summary as summary
 
 SHOWN_CHANGES = 10
-_EVIDENCE = {
+EVIDENCE = {
     "hermite": "the Hermite limit",
     "spectral": "the spectral law of the estimate",
     "resample": "resampling",
@@ -109,7 +109,7 @@ def computation_facts(result: Result) -> list[tuple[str, list[str]]]:
         estimate += "; an unbiased estimate can fall below 0, though the true value cannot"
     return [
         ("Estimate", [estimate]),
-        ("Test", [test, f"decided by {_EVIDENCE[result.evidence]}"]),
+        ("Test", [test, f"decided by {EVIDENCE[result.evidence]}"]),
         *(("Note", [note]) for note in result.notes),
         *input_facts(result.inputs),
     ]

@@ -15,7 +15,7 @@ from streamtu.inference.nulls import spectral_law
 from streamtu.present import page, plots
 from streamtu.present.along import course, strongest_span
 from streamtu.present.inputs import input_lines
-from streamtu.present.result import changes_of, computation_facts, effect_text
+from streamtu.present.result import EVIDENCE, changes_of, computation_facts, effect_text
 
 _DRAWS = 40_000
 
@@ -87,6 +87,10 @@ def _along(result: Result) -> dict[str, str]:
 
 def _null(result: Result) -> dict[str, str]:
     table, origin = result._exhibits.independent, result._exhibits.null_value
+    if result.evidence in ("levels", "local"):
+        return {"text": f"The p-value is {result.pvalue:.2g}, and rests on {EVIDENCE[result.evidence]}.", "plot": ""}
+    if "long-run" in result.pvalues:  # slow noise adds to the estimate, and to what chance would give
+        origin = result.estimate - table.run_estimate()
     draws = origin + spectral_law(table).sample(_DRAWS, np.random.default_rng(0))
     text = f"The statistic is {result.statistic:.3g}, and its p-value is {result.pvalue:.2g}."
     if not np.ptp(draws) > 1e-9 * abs(origin):

@@ -74,7 +74,7 @@ def note(remark: Remark) -> str:
         )
     return {
         "explain": "explain=True (--explain) names columns for MMD and Energy only, so it had no effect.",
-        "n_resamples": "n_resamples (--n-resamples) had no effect, since this null does not resample.",
+        "n_resamples": "n_resamples (--n-resamples) had no effect, since the law that applied here does not resample.",
     }[remark.kind]
 
 

@@ -51,22 +51,20 @@ def _has_own_effects(pilots: Sequence[Pilot], key: int, labels: np.ndarray) -> b
         counts.append(np.zeros((len(labels), len(rows), 1)))
         np.add.at(sums[-1], cells, signs)
         np.add.at(counts[-1], cells, 1)
-    likeness, pairs = _mean_products(
-        *([each.sum(1) ** 2 - (each**2).sum(1) for each in part] for part in (sums, counts))
-    )
-    if np.count_nonzero(pairs) < FEWEST_KEYS:
+    likeness = _mean_products(*([each.sum(1) ** 2 - (each**2).sum(1) for each in part] for part in (sums, counts)))
+    if min(np.count_nonzero(np.count_nonzero(each, axis=1) > 1) for each in counts) < FEWEST_KEYS:
         return False
     x, y, x_counts, y_counts = (each.sum(1) for each in (*sums, *counts))
-    across, _ = _mean_products([x * y], [x_counts * y_counts])
+    across = _mean_products([x * y], [x_counts * y_counts])
     # Close values of a measurement are as alike as equal ones.
-    adjacent, _ = _mean_products(*([each[1:] * each[:-1] for each in part] for part in ((x, y), (x_counts, y_counts))))
+    adjacent = _mean_products(*([each[1:] * each[:-1] for each in part] for part in ((x, y), (x_counts, y_counts))))
     explained = np.maximum(*(each.sum(0) / max(1, len(each)) for each in (across, adjacent))).clip(0)
     error = likeness.std(0) / np.sqrt(len(likeness))
     return bool((likeness.mean(0) - 2 * explained > 4 * error + 0.02).any())
 
 
-def _mean_products(products: list[np.ndarray], pairs: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean product of signs for each label that has any pairs, and their numbers. The lists are by sample."""
+def _mean_products(products: list[np.ndarray], pairs: list[np.ndarray]) -> np.ndarray:
+    """The mean product of signs for each label that has any pairs. The lists are by sample."""
     counts = np.sum(pairs, axis=0)
     some = np.flatnonzero(counts)
-    return np.sum(products, axis=0)[some] / counts[some], counts[some]
+    return np.sum(products, axis=0)[some] / counts[some]

@@ -5,7 +5,7 @@ from scipy.special import fdtri, ndtri
 
 from streamtu.inference.laws import PILOT_LEVEL
 from streamtu.inference.stretches import best_bounds
-from streamtu.sketch.pilot import Pilot
+from streamtu.sketch.pilot import STRETCHES, Pilot
 
 
 def median_signs(values: np.ndarray) -> np.ndarray:
@@ -67,21 +67,19 @@ def movement(pilot: Pilot, column: int) -> str:
 def order_is_from_sorting(pilots: list[Pilot]) -> Pilot | None:
     """For the two sides of a relation: the side that the rows were sorted by, if that is all their order means.
 
-    Every column of that side that varies must be sorted. Among rows that tie in it, the other side must not follow its
-    own past, as a series does beside a flag that is switched on part-way.
+    Every column of that side that varies must be sorted. If it only cuts the rows into a few groups, the other side
+    must hold steady within those, as a series does not beside a flag that is switched on part-way.
     """
     for side, other in (pilots, pilots[::-1]):
         varying = np.flatnonzero(median_signs(side.values).any(0)).tolist()
-        if varying and all(is_sorted(side, column) for column in varying) and not _serial_in_ties(side, other):
+        if varying and all(is_sorted(side, column) for column in varying) and not _moves_in_groups(side, other):
             return side
     return None
 
 
-def _serial_in_ties(side: Pilot, other: Pilot) -> bool:
-    """Whether a column's variogram doubles from lag 1 to lag 8. It is flat for independent rows."""
-    ties = np.append(0, np.cumsum((side.values[1:] != side.values[:-1]).any(1) | (np.diff(side.positions) > 1)))
-    cells = other.values.astype(float)
-    ranks = np.stack([np.sort(column).searchsorted(column) for column in cells.T], axis=1).astype(float)
-    starts = np.flatnonzero(ties[8:] == ties[:-8])
-    near, far = (np.square(ranks[starts + lag] - ranks[starts]).sum(0) for lag in (1, 8))
-    return len(starts) >= 32 and bool((far > 2 * near).any())
+def _moves_in_groups(side: Pilot, other: Pilot) -> bool:
+    groups = np.append(0, np.cumsum(np.diff(np.nan_to_num(side.values), axis=0).any(1)))
+    if groups[-1] >= STRETCHES:
+        return False
+    residuals = np.vstack([median_signs(other.values[groups == group]) for group in range(groups[-1] + 1)])
+    return bool(moving_columns(Pilot(other.source, residuals, other.positions)))

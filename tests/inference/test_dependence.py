@@ -145,8 +145,11 @@ def test_sides_that_share_only_a_cycle_are_inconclusive():
 
 @pytest.mark.parametrize(("walks", "ones"), [(1, 1), (1, 600), (0, 600)], ids=["last row", "flag", "flag alone"])
 def test_a_column_that_happens_to_rise_does_not_make_a_side_sorted(walks, ones):
+    def noisy(rng):
+        return random_walk(rng, 2000, 1) + 10 * normal(rng, 2000, 1)
+
     def draw(rng):
-        return np.c_[random_walk(rng, 2000, walks), np.arange(2000) >= 2000 - ones], random_walk(rng, 2000, 1)
+        return np.c_[random_walk(rng, 2000, walks), np.arange(2000) >= 2000 - ones], noisy(rng)
 
     assert np.sum(pvalues("flag", 30, draw, tu.HSIC()) <= 0.05) <= definitions.most_rejections(30, 0.05)
 
@@ -178,3 +181,22 @@ def test_columns_that_wander_do_not_hide_a_steady_one_that_moved():
 def test_a_shared_cycle_is_seen_when_the_pilot_falls_at_one_phase_of_it():
     found = pvalues("phase", 20, two_samples(cycle(288), 30 * 288 + 64, 1), tu.HSIC(features=64), method=tu.Full())
     assert np.sum(found <= 0.05) <= definitions.most_rejections(20, 0.05)
+
+
+def test_a_column_that_goes_missing_is_found_among_columns_that_wander():
+    x, y = two_samples(random_walk, 3000, 12)(np.random.default_rng(0))
+    y[:, 3] = np.nan
+    assert tu.u_test((x, y), tu.MMD()).verdict == "rejected"
+
+
+def test_a_relation_between_series_has_the_effect_that_its_rows_show():
+    iris = pd.read_csv(Path(__file__).parents[1] / "data/iris.csv")
+    data = iris[["Sepal.Length"]], iris[["Petal.Length"]]
+    result = tu.u_test(data, tu.HSIC())
+    assert result.verdict == "rejected"
+    assert result.effect == pytest.approx(tu.u_test(data, tu.HSIC(), dependence="none").effect, rel=0.05)
+
+
+def test_faint_correlation_in_the_product_of_two_series_keeps_the_level():
+    found = pvalues("faint", 200, two_samples(autoregressive(0.5), 300, 4), tu.HSIC(), method=tu.Full())
+    assert np.sum(found <= 0.05) <= definitions.most_rejections(200, 0.05)

@@ -128,3 +128,14 @@ def test_the_command_groups_files_by_a_text_key_as_python_does(tmp_path, capsys)
     result = json.loads(capsys.readouterr().out)
     assert result["route"] == "features"
     assert result["pvalue"] == pytest.approx(tu.u_test((x, y), tu.MMD(), group="user").pvalue)
+
+
+@pytest.mark.parametrize("sizes", [[100] * 3, [500] + [5] * 100], ids=["three users", "one giant"])
+def test_few_or_uneven_groups_in_one_sample_keep_the_level(sizes):
+    def draw(rng):
+        users = np.repeat(np.arange(len(sizes)), sizes), 200 + np.repeat(np.arange(100), 10)
+        levels = rng.normal(size=300)
+        return tuple(np.c_[each, levels[each] + rng.normal(size=len(each))] for each in users)
+
+    found = pvalues("uneven", 100, draw, tu.MMD(), group=0, method=tu.Full())
+    assert np.sum(found <= 0.05) <= definitions.most_rejections(100, 0.05)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamtu as tu
-from pipelines.studies.simulate import cycle, pvalues, results, stretch_shifted, two_samples
+from pipelines.studies.simulate import cycle, normal, pvalues, results, stretch_shifted, two_samples
 from tests import definitions
 
 QUICK = tu.MMD(features=256)
@@ -57,15 +57,43 @@ def test_a_burst_that_the_pilot_misses_is_found_and_nothing_else_is_blamed(start
     assert note.startswith("Y changes") and rows == pytest.approx([1e6 * start, 1e6 * stop], abs=1e6 / 128)
 
 
-@pytest.mark.parametrize("bursts", [2, 3, 5])
-def test_several_bursts_never_get_an_all_clear(bursts):
+@pytest.mark.parametrize("rows", [150, 400])
+@pytest.mark.parametrize("bursts", [2, 3, 5, 10])
+def test_several_bursts_are_found(bursts, rows):
     def draw(rng):
-        x, y = rng.normal(size=(2, 20_000, 2))
-        for start in np.linspace(1000, 18_000, bursts).astype(int):
-            y[start : start + 150, 0] += 100
+        x, y = rng.normal(size=(2, 20_000, 4))
+        for start in rng.choice(np.arange(0, 19_000, 1000), bursts, replace=False):
+            y[start : start + rows, 1] += 100
         return x, y
 
-    assert "not rejected" not in {result.verdict for result in results("bursts", 5, draw, QUICK)}
+    assert {result.verdict for result in results("bursts", 4, draw, QUICK)} == {"rejected"}
+
+
+def test_regimes_that_both_samples_switch_between_are_noise():
+    def regimes(rng, rows, columns):
+        return 3 * ((np.cumsum(rng.random((rows, 1)) < 0.005, axis=0) + rng.integers(2)) % 2) + normal(rng, rows, 1)
+
+    found = pvalues("regimes", 100, two_samples(regimes, 1000, 1), tu.MMD())
+    assert np.sum(found <= 0.05) <= definitions.most_rejections(100, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("draw", "statistic"),
+    [
+        (lambda rng: tuple(1.0 * (rng.random((2, 2000)) < 0.001)), tu.MMD()),
+        (lambda rng: tuple(rng.standard_cauchy((2, 500))), tu.Energy(scale=False)),
+        (lambda rng: tuple(rng.normal(size=(2, 20))), tu.MMD()),
+    ],
+    ids=["rare events", "heavy tails", "few rows"],
+)
+def test_independent_rows_are_seldom_inconclusive(draw, statistic):
+    verdicts = [result.verdict for result in results("plain", 60, draw, statistic)]
+    assert 60 - verdicts.count("not rejected") <= definitions.most_rejections(60, 0.05)
+
+
+def test_a_burst_under_a_signed_statistic_gets_no_all_clear():
+    _, rows = stretch_shifted(4000, 1, 0.5, 0.52, 100)(np.random.default_rng(0))
+    assert tu.u_test(rows, tu.CustomStatistic(lambda x: x[:, 0], 1, 0)).verdict != "not rejected"
 
 
 def test_a_small_shift_is_found_beside_a_large_cycle():
