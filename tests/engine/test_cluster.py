@@ -124,7 +124,7 @@ def test_bad_input_in_a_task_reaches_the_caller(client):
 
 
 def test_workers_that_are_unfit_are_refused(client, tmp_path, monkeypatch):
-    large = zarr.create_array(tmp_path / "x", shape=(10**8, 16), chunks=(2 * 10**6, 16), dtype="f8")
+    large = zarr.create_array(tmp_path / "x", shape=(10**8, 16), chunks=(4 * 10**6, 16), dtype="f8")
     with pytest.raises(tu.InputError, match=r"worker of 2 threads, but its limit is 2 GB.* at most 1 thread"):
         tu.u_test((large, large), tu.MMD(), engine=tu.Engine(client))
     monkeypatch.setattr(cluster, "VERSION", "0.0")

@@ -103,12 +103,13 @@ def test_a_server_that_stops_is_an_error_that_shows_no_credential(folder, name, 
 @pytest.mark.parametrize("by_handle", [False, True])
 def test_rows_appended_since_the_last_call_are_read(options, tmp_path, by_handle):
     name = f"growing-{by_handle}.zarr"
-    local = zarr.create_array(tmp_path / name, shape=(0, 2), chunks=(10, 2), dtype="f8", fill_value=np.nan)
+    # With one axis, new chunks arrive in a folder that has been listed before.
+    local = zarr.create_array(tmp_path / name, shape=(0,), chunks=(10,), dtype="f8", fill_value=np.nan)
     for rows in (20, 40):
-        local.append(np.ones((20, 2)))
+        local.append(np.ones(20))
         upload(tmp_path, options)
         handle = zarr.open_array(f"s3://data/{name}", mode="r", storage_options=options)
-        assert values_of(handle if by_handle else on_s3(options, name)[0]).sum() == 2 * rows
+        assert values_of(handle if by_handle else on_s3(options, name)[0]).sum() == rows
 
 
 def test_two_days_of_five_hundred_cost_less_than_twice_their_bytes(options, tmp_path, monkeypatch):
