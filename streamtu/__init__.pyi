@@ -10,6 +10,9 @@ from .analyses.results import ColumnChange as ColumnChange
 from .analyses.results import PairChange as PairChange
 from .analyses.results import Plan as Plan
 from .analyses.results import Result as Result
+from .analyses.scan.api import scan as scan
+from .analyses.scan.records import ChangePoint as ChangePoint
+from .analyses.scan.records import Scan as Scan
 from .analyses.u_test import plan as plan
 from .analyses.u_test import u_statistic as u_statistic
 from .analyses.u_test import u_test as u_test

@@ -1,6 +1,8 @@
 """Run the studies, or those named, and write their tables and figures into the docs: tox -e studies [-- NAME]"""
 
-from pipelines.studies import effect, explanation, features, level, methods, order
+from pipelines.studies import effect, explanation, features, level, methods, order, scanning
 from pipelines.tables import run_named
 
-run_named([study for module in (level, order, effect, features, methods, explanation) for study in module.STUDIES])
+run_named(
+    [study for module in (level, order, effect, features, methods, explanation, scanning) for study in module.STUDIES]
+)

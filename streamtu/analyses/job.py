@@ -64,17 +64,7 @@ class Job:
 
     @property
     def inputs(self) -> tuple[Input, ...]:
-        return tuple(
-            Input(
-                source.name,
-                source.rows,
-                tuple(dict.fromkeys(column.whole_name for column in source.columns)),
-                tuple(column.name for column in source.columns if column.kind == "category"),
-                source.left_out,
-                source.notes,
-            )
-            for source in self.sources
-        )
+        return tuple(map(input_of, self.sources))
 
     def plan(self, engine: Engine) -> Plan:
         """What `reduce` would do. A job that it would refuse is refused here too."""
@@ -123,6 +113,17 @@ class Job:
         if self.shuffle:
             return Shuffled(source, (self.seed, 1 if self.statistic.aligned else 1 + sample))
         return ArraySource(source.read(0, source.rows), source.name, source.columns)
+
+
+def input_of(source: Source) -> Input:
+    return Input(
+        source.name,
+        source.rows,
+        tuple(dict.fromkeys(column.whole_name for column in source.columns)),
+        tuple(column.name for column in source.columns if column.kind == "category"),
+        source.left_out,
+        source.notes,
+    )
 
 
 @contextmanager

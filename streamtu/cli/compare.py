@@ -13,6 +13,11 @@ from streamtu.cli.samples import Samples, sample_options
 from streamtu.cli.testing import Columns, Group, Json, Report, Seed, Shuffle, command_line
 
 STATUSES = {"no change found": 0, "changed": 3, "inconclusive": 4}
+Alpha = Annotated[float, typer.Option(metavar="P", help="The most chance of any finding, if nothing changed.")]
+Tolerance = Annotated[
+    float, typer.Option(metavar="SHARE", help="Report only what concerns more than this share of the rows.")
+]
+Check = Annotated[bool, typer.Option("--check", help="Exit with status 3 if it changed, and 4 if inconclusive.")]
 
 
 @option_groups(samples=sample_options, engine=engine_options, reading=reading_options)
@@ -22,17 +27,11 @@ def compare(
     samples: Samples,
     columns: Columns = None,
     group: Group = None,
-    alpha: Annotated[
-        float, typer.Option(metavar="P", help="The most chance of any finding, if nothing changed.")
-    ] = 0.05,
-    tolerance: Annotated[
-        float, typer.Option(metavar="SHARE", help="Report only what concerns more than this share of the rows.")
-    ] = 0.0,
+    alpha: Alpha = 0.05,
+    tolerance: Tolerance = 0.0,
     shuffle: Shuffle = False,
     rng: Seed = 0,
-    check: Annotated[
-        bool, typer.Option("--check", help="Exit with status 3 if it changed, and 4 if inconclusive.")
-    ] = False,
+    check: Check = False,
     as_json: Json = False,
     report: Report = None,
     engine: Any,
@@ -56,12 +55,17 @@ def compare(
         rng=rng,
         engine=engine,
     )
+    finish(result, context, paths, as_json=as_json, report=report, check=check)
+
+
+def finish(
+    result: Any, context: typer.Context, paths: list[str], *, as_json: bool, report: str | None, check: bool
+) -> None:
+    """Print a result, write its report, and exit with its status."""
     try:
         show(result, as_json)
     finally:  # a reader that stops early, as `head` does, must not cost the report
         if report is not None:
-            from streamtu.present.comparison_page import write_report
-
-            write_report(result, report, command_line(context), paths)
+            result._presenter.write_report(result, report, command_line(context), paths)
     if check:
         raise typer.Exit(STATUSES[result.verdict])

@@ -12,6 +12,7 @@ from streamtu.cli.groups import PlainCommand, PlainGroup
 from streamtu.cli.ingest import ingest
 from streamtu.cli.monitor import monitor
 from streamtu.cli.output import say
+from streamtu.cli.scan import scan
 from streamtu.cli.testing import run_test, show_plan
 from streamtu.core.errors import InputError
 
@@ -22,6 +23,7 @@ app = typer.Typer(
     cls=PlainGroup,
 )
 app.command(cls=PlainCommand)(compare)
+app.command(cls=PlainCommand)(scan)
 app.command(cls=PlainCommand)(monitor)
 app.command("test", cls=PlainCommand)(run_test)
 app.command("plan", cls=PlainCommand)(show_plan)

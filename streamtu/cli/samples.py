@@ -11,6 +11,7 @@ from streamtu.cli.reading import parse_columns, parse_rows, parse_where
 from streamtu.core.errors import InputError
 
 Samples = Callable[[Any, dict[str, Any]], tuple[Any, ...]]
+OneSample = Callable[[dict[str, Any]], Any]
 
 
 _option = panel("Parts of a table")
@@ -55,3 +56,15 @@ def sample_options(
         )
 
     return samples
+
+
+def one_sample_options(
+    first: Annotated[
+        str, typer.Argument(metavar="X", help="A file, folder or pattern of Parquet, CSV, Zarr and more.")
+    ],
+    where: Annotated[
+        list[str] | None, _option("Only the rows with A=1,2 or with 'A>=5'. May be repeated.", "A=1")
+    ] = None,
+    rows: Annotated[str | None, _option("Only this range of rows, counted from 0.", "START:STOP")] = None,
+) -> OneSample:
+    return lambda reading: tu.Sample(first, where=parse_where(where), rows=parse_rows(rows), **reading)

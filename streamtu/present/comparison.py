@@ -1,10 +1,11 @@
 """A comparison in words: the story first, and the method's terms last."""
 
+from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
 from streamtu.analyses.compare.records import Comparison, Finding
-from streamtu.analyses.results import Remark
+from streamtu.analyses.results import Input, Remark
 from streamtu.core.text import clauses, column_title, counted, printable, some
 from streamtu.present import verdict
 from streamtu.present.finding import percent, phrase, title
@@ -31,7 +32,7 @@ def headline(comparison: Comparison) -> str:
 
 
 def evidence(comparison: Comparison) -> str:
-    return f"p {_pvalue(comparison.pvalue)}, alpha = {comparison.alpha:g}"
+    return f"p {pvalue_text(comparison.pvalue)}, alpha = {comparison.alpha:g}"
 
 
 def reason(comparison: Comparison) -> str:
@@ -47,16 +48,18 @@ def reason(comparison: Comparison) -> str:
 
 
 def notes(comparison: Comparison) -> tuple[str, ...]:
-    sentences = []
-    left_out = {name: why for each in comparison.inputs for name, why in each.left_out}
-    untested = [f"{name}, {why}" for name, why in left_out.items() if not _is_meant(why)]
-    if untested:
-        sentences.append(f"Not compared: {clauses(untested, 5)}.")
+    sentences = left_out_notes(comparison.inputs, "compared")
     if comparison.unsteady and comparison.verdict == "changed":
         sentences.append(f"Too unsteady to judge: {_listed(comparison.unsteady)}.")
     if comparison._tolerated:
         sentences.append(f"Within the tolerance: {_listed(comparison._tolerated)}.")
     return (*sentences, *(_note(remark) for remark in comparison._remarks if remark.kind != "few groups"))
+
+
+def left_out_notes(inputs: tuple[Input, ...], verb: str) -> list[str]:
+    left_out = {name: why for each in inputs for name, why in each.left_out}
+    untested = [f"{name}, {why}" for name, why in left_out.items() if not _is_meant(why)]
+    return [f"Not {verb}: {clauses(untested, 5)}."] if untested else []
 
 
 def text(comparison: Comparison) -> str:
@@ -81,19 +84,21 @@ def html(comparison: Comparison) -> str:
     return comparison_html(comparison)
 
 
-def write_report(comparison: Comparison, path: str | PathLike[str]) -> None:
+def write_report(
+    comparison: Comparison, path: str | PathLike[str], command: str = "", inputs: Iterable[str] = ()
+) -> None:
     from streamtu.present import comparison_page
 
-    comparison_page.write_report(comparison, path)
+    comparison_page.write_report(comparison, path, command, inputs)
 
 
 def method_facts(comparison: Comparison) -> list[tuple[str, list[str]]]:
     """Each view's p-value and the two-stage test, as labels and their lines."""
     joint = comparison.two_stage
-    views = ", ".join(f"{view} p {_pvalue(pvalue)}" for view, pvalue in comparison.views.items())
+    views = ", ".join(f"{view} p {pvalue_text(pvalue)}" for view, pvalue in comparison.views.items())
     two_stage = (
         f"Ho and Shieh's two-stage MMD, by itself: θ̂ = {joint.estimate:.3g}, "
-        f"T = {joint.statistic:.3g} from {counted(joint.blocks, 'block')}, p {_pvalue(joint.pvalue)}"
+        f"T = {joint.statistic:.3g} from {counted(joint.blocks, 'block')}, p {pvalue_text(joint.pvalue)}"
     )
     return [("Views", [views]), ("Joint", [two_stage])]
 
@@ -136,7 +141,7 @@ def _cell(value: Any) -> str:
     return f"{value:.0f}" if 1e6 <= abs(value) < 1e19 else f"{value:.6g}"
 
 
-def _pvalue(pvalue: float) -> str:
+def pvalue_text(pvalue: float) -> str:
     """No law here is to be trusted to tell one tiny p-value from another."""
     return "< 1e-12" if pvalue < 1e-12 else f"= {pvalue:.2g}"
 

@@ -1,6 +1,7 @@
 """A result as a notebook shows it. This needs no extra package, and takes the notebook's own colours."""
 
 from html import escape
+from typing import Any
 
 from streamtu.analyses.compare.records import Comparison
 from streamtu.analyses.results import Result
@@ -34,6 +35,11 @@ def comparison_html(comparison: Comparison) -> str:
     rows += [_row("Note", [note]) for note in comparison.notes]
     rows += [_row(label, lines) for label, lines in (*input_facts(comparison.inputs), *method_facts(comparison))]
     return _framed(comparison, rows)
+
+
+def listing_html(result: Any, rows: list[tuple[str, list[str]]]) -> str:
+    """Any record that has a verdict, above some labels and their lines."""
+    return _framed(result, [_row(label, lines) for label, lines in rows])
 
 
 def _framed(result: Result | Comparison, rows: list[str]) -> str:

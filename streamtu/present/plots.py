@@ -29,7 +29,9 @@ def effect(result: Result, axes: Any) -> None:
     axes.legend(ncols=3, **_LEGEND)
 
 
-def distributions(picture: Histogram | Bars | Scatter, name: str, axes: Any) -> None:
+def distributions(
+    picture: Histogram | Bars | Scatter, name: str, axes: Any, names: tuple[str, str] = ("X", "Y")
+) -> None:
     """Both samples, in the column that is named or in a scatter's two."""
     if isinstance(picture, Scatter):
         for points, (label, colour) in zip(picture.points, _SIDES, strict=True):
@@ -43,7 +45,9 @@ def distributions(picture: Histogram | Bars | Scatter, name: str, axes: Any) -> 
     else:
         _bars(picture, axes)
     axes.figure.supxlabel(_short(name, 36), fontsize=12)
-    axes.legend(ncols=2, markerscale=2.5, **_LEGEND)
+    axes.legend(
+        axes.get_legend_handles_labels()[0], [_short(each, 16) for each in names], ncols=2, markerscale=2.5, **_LEGEND
+    )
 
 
 def _histogram(picture: Histogram, axes: Any) -> None:

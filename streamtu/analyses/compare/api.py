@@ -136,7 +136,7 @@ def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, toleranc
 
     tolerated = []
     if tolerance and leads:
-        leads = [_beyond(lead, tolerance, len(leads)) for lead in leads]
+        leads = [beyond_tolerance(lead, tolerance, len(leads)) for lead in leads]
         pvalue = min(lead.finding.pvalue for lead in leads)
         tolerated = [lead.finding for lead in leads if lead.finding.pvalue > alpha]
         leads = [lead for lead in leads if lead.finding.pvalue <= alpha]
@@ -211,7 +211,7 @@ def _repeats(surveyed: Survey) -> Lead | None:
     return _own_lead(finding, math.sqrt(max(shares) / max(1, len(surveyed.hashes[more]))))
 
 
-def _beyond(lead: Lead, tolerance: float, tested: int) -> Lead:
+def beyond_tolerance(lead: Lead, tolerance: float, tested: int) -> Lead:
     """A finding must also pass the test that its share exceeds the tolerance, corrected for the number so tested."""
     excess = lead.finding.share - tolerance
     pvalue = tested * float(ndtr(-excess / lead.share_error)) if lead.share_error else float(excess <= 0)

@@ -1,0 +1,1 @@
+"""`scan`: the change points of one sample."""

@@ -1,0 +1,105 @@
+"""What `scan` returns: plain frozen records."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from streamtu.analyses.compare.records import Finding
+from streamtu.analyses.exhibits import Picture
+from streamtu.analyses.results import Input
+from streamtu.core.records import Record, Reportable
+
+Time = str | float | None  # ISO text in UTC, or the number that the time column holds
+
+
+@dataclass(frozen=True, repr=False)
+class ChangePoint(Record):
+    """A row from which the sample is no longer as it was.
+
+    Attributes
+    ----------
+    row
+        The first row of the new segment, counted from 0.
+    time
+        That row's time, with `time=`: ISO text in UTC for a timestamp, and otherwise the column's number.
+    pvalue
+        Corrected for every place and everything else that was looked for.
+    findings
+        How the segment that starts here differs from the one before it, largest first. There is at least one.
+    changed_columns
+        The columns of those findings, in that order.
+    """
+
+    row: int
+    time: Time
+    pvalue: float
+    findings: tuple[Finding, ...]
+    changed_columns: list[str | int]
+
+
+class Track(NamedTuple):
+    """One column along the units."""
+
+    finding: Finding | None  # that it shows, or None for a column that did not change
+    name: str | int | None
+    measure: str  # "quartiles", "share", "missing" or "score"
+    values: np.ndarray  # (3, units) for quartiles, and otherwise (1, units)
+
+
+class Timeline(NamedTuple):
+    """What a scan keeps for its report."""
+
+    edges: np.ndarray  # of the units, in rows
+    times: np.ndarray | None  # of each unit's first row
+    is_timestamp: bool
+    places: tuple[int, ...]  # of each change among the rows, in the order in which they were scanned
+    tracks: tuple[Track, ...]
+    pictures: tuple[Picture, ...]  # of each change's first finding
+    script: str  # Python that repeats the run
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scan(Reportable):
+    """The outcome of `scan`.
+
+    Attributes
+    ----------
+    verdict
+        "changed" exactly when there are `changes`, and otherwise "no change found" or "inconclusive".
+    changes
+        Each `ChangePoint`, the earliest first.
+    changed_columns
+        The columns of all their findings.
+    unsteady_columns
+        Columns that drift or wander so much that a change in them could be missed.
+    """
+
+    verdict: str
+    changes: tuple[ChangePoint, ...]
+    changed_columns: list[str | int]
+    unsteady_columns: list[str | int]
+    inputs: tuple[Input, ...]
+    # What was asked.
+    alpha: float
+    tolerance: float
+    time: str | int | None
+    seed: int
+    _remarks: tuple[str, ...]  # any of "few rows", "sorted" and "summary"
+    _timeline: Timeline
+    _worded: ClassVar = ("summary", "reason", "notes")
+
+    @property
+    def summary(self) -> str:
+        """The verdict in a sentence."""
+        return self._presenter.summary(self)
+
+    @property
+    def reason(self) -> str:
+        """Why it is inconclusive, and the way out."""
+        return self._presenter.reason(self)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Anything else to know, such as the columns that were not scanned."""
+        return self._presenter.notes(self)

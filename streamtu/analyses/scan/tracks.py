@@ -1,0 +1,49 @@
+"""The columns along the units, for a scan's timeline."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamtu.analyses.compare.distributions import Histograms, Numbers
+from streamtu.analyses.compare.findings import Lead
+from streamtu.analyses.scan.records import Track
+from streamtu.core.summary import Summary
+from streamtu.sketch.views import Sketch
+
+MOST_TRACKS, QUIET_TRACKS = 8, 3
+_SEEN_IN_QUARTILES = ("shift", "scale", "spread")
+
+
+def tracks_of(sketch: Sketch, units: Summary, leads: Sequence[Lead], unsteady: Sequence[int]) -> tuple[Track, ...]:
+    """One for each thing that the leads show or, without any, for the first numbers, the unsteady ones foremost."""
+    columns = sketch.columns
+    tracks: dict[tuple[tuple[int, ...], str], Track] = {}
+    for lead in leads:
+        own = sketch.contrasts.take(np.array([lead.contrast]))
+        channel, kind = int(own.family[0]), lead.finding.kind
+        measure = "missing" if kind == "missing" else "share" if own.is_count[0] else "score"
+        if channel < len(columns.numbers) and (kind in _SEEN_IN_QUARTILES or measure == "score"):
+            measure = "quartiles"
+        if len(tracks) == MOST_TRACKS or (lead.columns, measure) in tracks:
+            continue
+        if measure == "quartiles":
+            values = _quartiles(sketch, channel, units)
+        else:
+            rows = own.rows(units)
+            values = (own.sums(units.sums) / np.where(rows > 0, rows, np.nan)).T
+        tracks[lead.columns, measure] = Track(lead.finding, None, measure, values)
+    if tracks:
+        return tuple(tracks.values())
+    channels = sorted(range(len(columns.numbers)), key=lambda channel: columns.owners[channel] not in unsteady)
+    return tuple(
+        Track(None, sketch.names[columns.owners[channel]], "quartiles", _quartiles(sketch, channel, units))
+        for channel in channels[:QUIET_TRACKS]
+    )
+
+
+def _quartiles(sketch: Sketch, channel: int, units: Summary) -> np.ndarray:
+    """(3, units), to the middle of a bin."""
+    middles = Numbers.of(sketch, channel, np.tile(units.sums.sum(0), (2, 1))).spans[0].mean(1)[1:-1]
+    below = Histograms.of(sketch, channel, units.sums).counts[:, 1:-1].cumsum(1)
+    places = [np.argmax(below >= level * below[:, -1:], axis=1) for level in (0.25, 0.5, 0.75)]
+    return np.where(below[:, -1] > 0, middles[places], np.nan)

@@ -1,0 +1,138 @@
+"""All that is kept of one sample once its rows are gone, and the reading that gives it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamtu.analyses.compare.weighing import LabelTexts
+from streamtu.analyses.job import input_of
+from streamtu.analyses.results import Input
+from streamtu.analyses.summaries.opening import is_ascending, sorted_by_time
+from streamtu.analyses.summaries.reading import (
+    fitted_contrasts,
+    held_if_small,
+    pilot_of,
+    read_units,
+    unit_count,
+    without_pilot,
+)
+from streamtu.core.errors import InputError
+from streamtu.core.units import USUAL_RUNS, Runs, deal
+from streamtu.engine.options import Engine
+from streamtu.inference.held_out import Reduction
+from streamtu.sketch.columns import BUCKETS
+from streamtu.sketch.pilot import Pilot
+from streamtu.sketch.repeats import chance_of_a_copy
+from streamtu.sketch.views import Sketch, fit_sketch
+from streamtu.sources.base import Column, Source
+from streamtu.sources.grouped import Grouped, Reordered
+
+PILOT_SHARE = 1 / 4  # at most, of a sample that others will be compared with. Fitted views are judged on the rest
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """What summaries must share to be added or compared."""
+
+    sketch: Sketch
+    columns: tuple[Column, ...]  # as a source must give them
+    is_fitted: np.ndarray  # the contrasts that favour the rows which the sketch was fitted to
+    chance_of_a_copy: float  # that two rows are equal by chance
+    seed: int  # of the fit, and of the hash that deals groups to units
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    basis: Basis
+    input: Input
+    reduction: Reduction
+    labels: dict[int, dict[float, str]]  # each category's texts, by its position
+    hashes: np.ndarray  # as `repeats.tallied` gives them
+    group: str | int | None  # with one, the units are whole groups, and otherwise consecutive runs
+    time: str | int | None
+    is_timestamp: bool
+    times: np.ndarray  # of each unit's first row, or NaN
+
+
+class Reading(NamedTuple):
+    """For a second look, while the sample is still open."""
+
+    contents: Contents
+    source: Source  # in the order of the units
+    pilot: Pilot  # with its positions in that order
+    was_sorted: bool
+
+
+def read_contents(
+    source: Source,
+    like: Basis | None,
+    engine: Engine,
+    *,
+    seed: int,
+    is_grouped: bool = False,
+    is_timestamp: bool = False,
+    stands_alone: bool = False,
+) -> Reading:
+    """The key of a `Grouped` source is a time unless it `is_grouped`.
+
+    The sketch is fitted here unless it is `like` another's. For a sample that `stands_alone`, which is compared only
+    with itself, a pilot that is scattered over all the units favours none.
+    """
+    if not source.rows:
+        raise InputError(f"{source.name} has no rows")
+    source = held_if_small(source)
+    most = source.rows if stands_alone else max(2, int(PILOT_SHARE * source.rows))
+    pilot, keys, is_scattered = pilot_of(source, most, np.random.default_rng([seed, 3]))
+    basis = like or fit_basis(pilot, seed)
+    sketch = basis.sketch
+
+    if is_grouped:
+        runs = Runs((source.rows,), 1, min(USUAL_RUNS, unit_count(sketch)), deal=(basis.seed,))
+    else:
+        runs = Runs((source.rows,), 1, min(source.rows, unit_count(sketch)))
+    read = read_units(source, sketch, runs, engine)
+    labels = LabelTexts(sketch, [source], [pilot], [read.units], in_order=not is_grouped)
+
+    key = source.key.name if isinstance(source, Grouped) else None
+    was_sorted = not is_ascending(read.mean_times)
+    if was_sorted:
+        assert isinstance(source, Grouped)
+        source = sorted_by_time(source)
+        assert isinstance(source.keyed, Reordered)
+        read = read_units(source, sketch, runs, engine)
+        pilot = Pilot(source, pilot.values, source.keyed.order.argsort()[pilot.positions])
+
+    reduction = Reduction(read.units, read.units)
+    if like is None and not (stands_alone and is_scattered):
+        own_units = runs.edges(0).searchsorted(pilot.positions, "right") - 1
+        if is_grouped:
+            own_units = deal(keys, len(keys), basis.seed, runs.count)
+        reduction = without_pilot(sketch, read.units, pilot, own_units)
+    contents = Contents(
+        basis=basis,
+        input=input_of(source),
+        reduction=reduction,
+        labels=useful_labels(sketch, dict(labels)),
+        hashes=read.hashes,
+        group=key if is_grouped else None,
+        time=None if is_grouped else key,
+        is_timestamp=is_timestamp and not is_grouped,
+        times=read.first_times,
+    )
+    return Reading(contents, source, pilot, was_sorted)
+
+
+def fit_basis(pilot: Pilot, seed: int) -> Basis:
+    sketch = fit_sketch([pilot], np.random.default_rng([seed, 4]))
+    return Basis(sketch, pilot.source.columns, fitted_contrasts(sketch, pilot), chance_of_a_copy(pilot.values), seed)
+
+
+def useful_labels(sketch: Sketch, labels: dict[int, dict[float, str]]) -> dict[int, dict[float, str]]:
+    """Those that a finding could name: the labels with a bin each, and the others only if they are few."""
+    useful = {}
+    for position, codes in zip(sketch.columns.categories.tolist(), sketch.columns.codes.tolist(), strict=True):
+        texts = labels[position]
+        levels = {code: texts[code] for code in codes if code in texts}
+        useful[position] = texts if len(texts) <= len(levels) + BUCKETS else levels
+    return useful

@@ -1,0 +1,145 @@
+"""One pass over one sample: a sketch's sums in each of its units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamtu.analyses.compare.survey import PILOT_CELLS, PILOT_ROWS, HashingTally
+from streamtu.analyses.job import SMALL_CELLS
+from streamtu.core.scheme import Piece, Scheme, tile_rows
+from streamtu.core.summary import Patch, Summary, Sums
+from streamtu.core.units import USUAL_RUNS, Cutter, Runs, sums_between
+from streamtu.engine.graph import reduce
+from streamtu.engine.options import Engine
+from streamtu.inference.held_out import Reduction
+from streamtu.sketch import repeats
+from streamtu.sketch.pilot import STRETCHES, Pilot
+from streamtu.sketch.views import Sketch, Tally
+from streamtu.sources.arrays import ArraySource
+from streamtu.sources.base import Source
+from streamtu.sources.grouped import Grouped
+from streamtu.sources.tiles import placed_tiles
+
+MOST_UNITS = 2 * USUAL_RUNS  # so that either side of a change has about the usual number
+_MOST_SUMS = 2**22  # of all the units together. Wide tables get fewer units
+_FEWEST_UNITS = 32
+_TALLIES = ("counts", "products", "outer")
+
+
+class Read(NamedTuple):
+    units: Summary
+    hashes: np.ndarray  # as `repeats.tallied` gives them
+    first_times: np.ndarray  # of each unit, or NaN
+    mean_times: np.ndarray
+
+
+def unit_count(sketch: Sketch) -> int:
+    return min(MOST_UNITS, max(_FEWEST_UNITS, _MOST_SUMS // sketch.features))
+
+
+def held_if_small(source: Source) -> Source:
+    """A small sample is read once and kept, which spares its pilot and any second look another reading."""
+    if isinstance(source, Grouped):
+        return Grouped(held_if_small(source.keyed))
+    if source.rows * len(source.columns) > SMALL_CELLS:
+        return source
+    held = ArraySource.holding(source, 0, source.rows)
+    held.left_out, held.notes = source.left_out, source.notes
+    return held
+
+
+def pilot_of(source: Source, most: int, rng: np.random.Generator) -> tuple[Pilot, np.ndarray, bool]:
+    """At most so many rows, their keys or else their numbers, and whether they are scattered or in stretches."""
+    keyed = source.keyed if isinstance(source, Grouped) else source
+    rows = min(most, PILOT_ROWS, PILOT_CELLS // len(source.columns))
+    is_scattered = isinstance(keyed, ArraySource) and keyed.rows * len(keyed.columns) <= SMALL_CELLS
+    if is_scattered:
+        positions = np.sort(rng.choice(source.rows, min(rows, source.rows), replace=False))
+        values = keyed.read(0, source.rows)[positions]
+    else:
+        length = max(1, rows // STRETCHES)
+        starts = np.unique(np.arange(STRETCHES) * (source.rows - length) // (STRETCHES - 1))
+        positions = np.add.outer(starts, np.arange(length)).ravel()
+        values = keyed.stretches([(start, start + length) for start in starts.tolist()])
+    keys = values[:, -1] if isinstance(source, Grouped) else positions
+    return Pilot(source, values[:, : len(source.columns)], positions), keys, is_scattered
+
+
+def scheme_of(source: Source, sketch: Sketch, runs: Runs) -> Scheme:
+    width = len(source.columns)
+    return Scheme(
+        route="features",
+        runs=runs,
+        reading="each",
+        row_seconds=1e-8 * width,
+        task_bytes=32 * width * tile_rows(width),
+        run_bytes=48 * sketch.features,
+        fit_bytes=64 * min(PILOT_ROWS * width, PILOT_CELLS),
+    )
+
+
+def read_units(source: Source, sketch: Sketch, runs: Runs, engine: Engine) -> Read:
+    """The key of a `Grouped` source names each row's group if the runs are dealt, and otherwise gives its time."""
+    merged = reduce(_Reader(sketch, runs), [source], scheme_of(source, sketch, runs), engine)
+    sums = {name: patch.values for name, patch in merged.items()}
+    kept = [values for name, values in sums.items() if name.startswith("hashes")]
+    first, total, dated = sums["times"].T
+    return Read(
+        units=Summary(sums["rows"], np.hstack([sums[name] for name in _TALLIES])),
+        hashes=repeats.tallied([each[:, 0] for each in kept], [each[:, 1] for each in kept]),
+        first_times=np.where(dated > 0, first, np.nan),
+        mean_times=total / np.where(dated > 0, dated, np.nan),
+    )
+
+
+def without_pilot(sketch: Sketch, units: Summary, pilot: Pilot, own_units: np.ndarray) -> Reduction:
+    """`own_units` has the unit of each of the pilot's rows."""
+    order = np.argsort(own_units, kind="stable")
+    edges = own_units[order].searchsorted(np.arange(len(units) + 1))
+    fitted = sketch.summarise(pilot.values[order], edges)
+    return Reduction(units, Summary(units.counts - fitted.counts, units.sums - fitted.sums))
+
+
+def fitted_contrasts(sketch: Sketch, pilot: Pilot) -> np.ndarray:
+    """The contrasts that favour the pilot's rows: all but those of a number, of gaps, and of a few common labels."""
+    contrasts, columns = sketch.contrasts, sketch.columns
+    sums = contrasts.sums(sketch.summarise(pilot.values, np.array([0, len(pilot.values)])).sums[0])
+    has_rare_labels = contrasts.family[(contrasts.kind == "other") & (sums > 0)]
+    is_vector = (contrasts.family >= len(columns.numbers)) & (contrasts.family < len(columns.cuts))
+    is_fitted = (contrasts.view != "columns") | is_vector | np.isin(contrasts.family, has_rare_labels)
+    return is_fitted & (contrasts.kind != "missing")
+
+
+def tally_sums(tally: Tally, first: int, suffix: str = "") -> Sums:
+    return {f"{name}{suffix}": Patch(first, getattr(tally, name)) for name in _TALLIES}
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    sketch: Sketch
+    runs: Runs
+
+    def __call__(self, sources: Sequence[Source], piece: Piece) -> Sums:
+        (source,) = sources
+        is_dealt = self.runs.deal[0] is not None
+        cutter = Cutter(self.runs, 0, piece.start, piece.stop)
+        tally = HashingTally(self.sketch, len(cutter), source.rows)
+        times = np.zeros((len(cutter), 3))  # each unit's first time, the sum of its times, and their number
+        first_rows = self.runs.edges(0)[cutter.first :][: len(cutter)]
+        starts = range(piece.start, piece.stop, tile_rows(len(source.columns)))
+        for (keys, tile), row in zip(placed_tiles(source, [*starts, piece.stop]), starts, strict=False):
+            first, edges, (tile,) = cutter(keys if is_dealt else row, tile)
+            tally.add(tile, first, edges)
+            if isinstance(keys, np.ndarray) and not is_dealt:
+                is_here = (first_rows >= row) & (first_rows < row + len(tile))
+                times[is_here, 0] = keys[first_rows[is_here] - row]
+                is_dated = np.isfinite(keys)
+                dated = np.stack([np.where(is_dated, keys, 0), is_dated], dtype=float)
+                times[first : first + len(edges) - 1, 1:] += sums_between(dated, edges).T
+        return tally_sums(tally, cutter.first) | {
+            "rows": Patch(cutter.first, cutter.counts),
+            "times": Patch(cutter.first, times),
+            f"hashes {piece.start}": Patch(0, repeats.tallied(tally.hashes)),
+        }

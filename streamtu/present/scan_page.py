@@ -1,0 +1,100 @@
+"""The report of a scan: a timeline, and then each change."""
+
+from collections.abc import Iterable
+from functools import partial
+from importlib.metadata import version
+from itertools import zip_longest
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from streamtu.analyses.scan.records import Scan, Timeline, Track
+from streamtu.core.text import column_title, printable
+from streamtu.present import page, plots
+from streamtu.present import scan as words
+from streamtu.present.comparison import pvalue_text
+from streamtu.present.finding import title
+from streamtu.present.inputs import input_facts, input_lines
+
+_MOST_NUMBERED = 20
+_MEASURES = {
+    "quartiles": "the median, between the quartiles",
+    "missing": "% of rows that are missing",
+    "share": "% of rows of the kind that changed",
+    "score": "the score that changed",
+}
+
+
+def write_report(scan: Scan, path: str | PathLike[str], command: str = "", inputs: Iterable[str] = ()) -> None:
+    """`command` is the shell command that repeats the run, if it came from one, and `inputs` are its paths."""
+    page.check_output(path)
+    timeline = scan._timeline
+    tracks = []
+    for track in timeline.tracks:
+        name = title(track.finding) if track.finding else column_title(track.name or 0)
+        is_own = [not track.finding or track.finding.columns in {f.columns for f in c.findings} for c in scan.changes]
+        draw = partial(_draw_track, timeline, track, is_own)
+        plot = page.plot(draw, f"Along the rows: {name}, {track.measure}", height=1.7, wide=True)
+        tracks.append({"title": name, "measure": _MEASURES[track.measure], "plot": plot})
+    cards = []
+    for number, (change, picture) in enumerate(zip_longest(scan.changes, timeline.pictures), start=1):
+        plot = ""
+        if picture:
+            draw = partial(plots.distributions, picture, title(change.findings[0]), names=("before", "after"))
+            plot = page.plot(draw, f"Before and after change {number}")
+        cards.append(
+            {
+                "title": f"{number}. From {words.place(change)}",
+                "lines": words.finding_lines(change),
+                "pvalue": pvalue_text(change.pvalue),
+                "plot": plot,
+            }
+        )
+    text = page.render(
+        "scan.html",
+        result=scan,
+        headline=words.headline(scan),
+        tracks=tracks,
+        cards=cards,
+        facts=input_facts(scan.inputs),
+        printable=printable,
+        input_lines=input_lines,
+        command=command,
+        script=timeline.script,
+        version=version("streamtu"),
+    )
+    page.write(path, text, inputs)
+
+
+def _draw_track(timeline: Timeline, track: Track, is_own: list[bool], axes: Any) -> None:
+    """`is_own` marks the changes that concern this track's columns."""
+    starts: np.ndarray = timeline.edges[:-1]
+    marks: np.ndarray = np.array(timeline.places)
+    is_dated = timeline.times is not None and bool(np.isfinite(timeline.times).all())
+    if is_dated:
+        assert timeline.times is not None
+        starts, marks = timeline.times, np.interp(marks, starts, timeline.times)
+    if is_dated and timeline.is_timestamp:
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+        starts, marks = ((1000 * each).astype("datetime64[ms]") for each in (starts, marks))
+        locator = AutoDateLocator(minticks=3, maxticks=3 + round(axes.figure.get_figwidth()))
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator, show_offset=False))
+    else:
+        axes.locator_params(axis="x", nbins=round(axes.figure.get_figwidth()) - 1)
+        if not is_dated:
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+
+    values = np.clip(track.values, -1e290, 1e290) * (100 if track.measure in ("share", "missing") else 1)
+    if len(values) == 3:
+        axes.fill_between(starts, values[0], values[2], step="post", color=page.BLUE, alpha=0.2, lw=0)
+    axes.step(starts, values[len(values) // 2], where="post", color=page.BLUE, lw=1.4)
+    for number, (mark, own) in enumerate(zip(marks, is_own, strict=True), start=1):
+        axes.axvline(mark, color=page.RED if own else page.GREY, lw=1.2 if own else 0.6, ls="-" if own else ":")
+        if own and len(marks) <= _MOST_NUMBERED:
+            axes.text(mark, 1.02, str(number), color=page.RED, ha="center", transform=axes.get_xaxis_transform())
+    axes.margins(x=0)
+    axes.locator_params(axis="y", nbins=3)
+    axes.figure.set_layout_engine(None)  # fixed margins line the tracks up under each other
+    axes.figure.subplots_adjust(left=0.9 / axes.figure.get_figwidth(), right=0.95, bottom=0.18, top=0.86)
