@@ -237,3 +237,10 @@ def test_a_spike_in_the_first_week_is_not_expected_every_week():
     rows = pd.DataFrame({"time": START + pd.to_timedelta(hours, "h"), "x": values})
     events = tu.Monitor(every="1h", time="time").update(rows).events
     assert [number for kind, number, _ in told(events) if kind == "alarm" and number >= 14] == []
+
+
+def test_a_lasting_change_in_the_first_week_is_never_called_a_recovery():
+    minutes = np.arange(4 * 1440)
+    values = np.random.default_rng(0).normal(size=len(minutes)) + 3 * (minutes >= 3000)
+    rows = pd.DataFrame({"time": START + pd.to_timedelta(minutes, "min"), "x": values})
+    assert [event.kind for event in tu.Monitor(every="1h", time="time").update(rows).events] == ["alarm", "acceptance"]

@@ -123,7 +123,7 @@ class Judge:
         tracking.judge(past.tracks, self.rules, values, errors, places, self.judgement, period.bands[0])
         signals, signed = self.judgement
         # The first weekend is like nothing before it. It must be learned, and should alarm only if it is far out.
-        is_first_week = 0 < past.recent.count * past.calendar.spacing <= WEEK + DAY
+        is_first_week = self._is_first_week(past.recent.count)
         if is_first_week and not self.watchlist.is_readings:
             signed /= FURTHER
         if is_empty:
@@ -189,10 +189,25 @@ class Judge:
         if lasting:
             events.append(self.accept(lasting))
             past.usual[:] = tally
-        if calm:
+        if learned := [incident for incident in calm if self._was_learned(incident)]:
+            self._close(learned)
+            events.append(self._event("acceptance", learned))
+        if calm := [incident for incident in calm if incident.subject in past.incidents]:
             self._close(calm)
             events.append(self._event("partial recovery" if past.incidents else "recovery", calm))
         return events
+
+    def _was_learned(self, incident: Incident) -> bool:
+        """Whether an incident of the first week is calm because its limits have grown, and not because it is over."""
+        if not self._is_first_week(incident.period):
+            return False
+        since = self.past.recent.latest(self.past.recent.count - incident.period + 1)
+        (low, high), then, now = since.bands[0], since.values[0], since.values[-1]
+        is_still_out = ((then > high) & (now > high)) | ((then < low) & (now < low))
+        return bool(is_still_out[self.watchlist.subjects == incident.subject].any())
+
+    def _is_first_week(self, periods: int) -> bool:
+        return 0 < periods * self.past.calendar.spacing <= WEEK + DAY
 
     def accept(self, incidents: Sequence[Incident]) -> Event:
         """Take the periods since these incidents' alarms as the new normal. The first may be only partly changed."""
