@@ -73,7 +73,7 @@ def of_ordered_rows(table: Table, blocks: int, statistic: Statistic, model: Mode
             doubts += _causes(own_pilots)
         elif sample.plain_stretch:
             doubts += _causes(own_pilots, sample.plain_stretch)
-    is_slow = any(sample.inflation > 2 for sample in units.noise.samples)
+    is_slow = any(sample.is_slow for sample in units.noise.samples)
     levels = _level_pvalue(pilots) if statistic.compares and is_slow else None
     return Order(units, _wild_value(table) or tuple(doubts), level_pvalue=levels)
 
@@ -139,10 +139,7 @@ def _unsteady(noise: TableNoise) -> list[bool]:
     if independent and noise.table.sizes.sum() * independent / (noise.variance or independent) > ENOUGH_ROWS:
         return [False] * len(noise.samples)
     among_units = len(noise.table) * np.mean([sample.variance / sample.inflation for sample in noise.samples])
-    return [
-        sample.is_clearly_correlated and sample.inflation > 2 and among_units < FEWEST_UNITS * sample.variance
-        for sample in noise.samples
-    ]
+    return [sample.is_slow and among_units < FEWEST_UNITS * sample.variance for sample in noise.samples]
 
 
 def _causes(pilots: Sequence[Pilot], stretch: tuple[int, int] | None = None) -> tuple[Remark, ...]:

@@ -23,7 +23,7 @@ class SampleNoise:
 
     variance: float  # of the sample's mean embedding, summed over its coordinates
     inflation: float  # that, over what independent units would give
-    is_clearly_correlated: bool  # with twice the evidence that is needed
+    is_slow: bool  # dependence doubles that variance, with twice the evidence that it needs
     plain_stretch: tuple[int, int] | None  # the rows of a step or burst that is beyond doubt
 
 
@@ -127,7 +127,7 @@ def fit_table_noise(table: Table, *, set_aside: bool) -> TableNoise | None:
         SampleNoise(
             variance=float(spectrum.at_zero[sample]) / len(table),
             inflation=float(spectrum.inflation[sample]),
-            is_clearly_correlated=bool(spectrum.log_ratio[sample] > 2 * CORRELATION_EVIDENCE),
+            is_slow=bool(spectrum.inflation[sample] > 2 and spectrum.log_ratio[sample] > 2 * CORRELATION_EVIDENCE),
             plain_stretch=_plain_rows(found[sample], whole[sample], counts[sample], table),
         )
         for sample in range(len(rows))
