@@ -158,7 +158,7 @@ def _causes(pilots: Sequence[Pilot], stretch: tuple[int, int] | None = None) -> 
 
 
 def _names(pilot: Pilot, columns: Sequence[int]) -> tuple[str | int, ...]:
-    return tuple(pilot.source.columns[column].name for column in columns)
+    return tuple(dict.fromkeys(pilot.source.columns[column].whole_name for column in columns))
 
 
 def _wild_value(table: Table) -> tuple[Remark, ...]:
