@@ -15,6 +15,7 @@ from streamtu.numerics.sliding import scan_contrasts
 from streamtu.numerics.waves import WaveSums
 
 MARGIN = 1.3  # aim above the request, by more than the simulation's own error
+LONG_WINDOWS = 1.5  # a look's risk grows as this power of its stride: 1 would give every length the same share
 STREAMS = 128
 MOST_BLOCKS, MOST_CELLS = 2**9, 2**20  # in one simulated stream; cells are blocks × contrasts
 POOL_CELLS, MOST_BLOCK_ROWS = 2**21, 2**8  # a longer block's mean has much the same law, scaled down
@@ -32,12 +33,13 @@ def run_length_surprises(
 ) -> np.ndarray:
     """−log of a look's nominal chance of an alarm, for each window. `sample` is rows, as they are and encoded.
 
-    Long windows are looked at less often, so each look takes more of the risk. A run length too long to simulate
-    is reached from the longest that is not, because the rate of alarms falls as exp(−surprise).
+    Long windows are looked at less often, so each look takes more of the risk: more than in proportion, since what
+    they save is many rows. A run length too long to simulate is reached from the longest that is not,
+    because the rate of alarms falls as exp(−surprise).
     """
     target = MARGIN * run_length / block_rows
     blocks = math.ceil(min(target, MOST_BLOCKS, max(16, MOST_CELLS / len(views.mean))))
-    allowance = np.log(np.minimum(STRIDES, max(1, target / 8))) * 0.8
+    allowance = LONG_WINDOWS * np.log(np.minimum(STRIDES, max(1, target / 24)))
     records = np.maximum.accumulate(_simulate(views, joint, noise, sample, block_rows, blocks, allowance, rng), axis=1)
     quiet = np.sort(records, axis=None).searchsorted(_SURPRISES)
     alarms = STREAMS - np.sort(records[:, -1]).searchsorted(_SURPRISES)
