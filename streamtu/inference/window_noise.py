@@ -82,13 +82,14 @@ def fit_window_noise(runs: Summary, scales: Sequence[Scale], variances: np.ndarr
 
     inflation = np.where(beyond_chance, measured, 1).max(0)
 
-    # Among so many contrasts, chance makes some fits find a slow part, so the windows must show it too.
+    # Among so many contrasts, chance makes some fits find a slow part or a step, so the windows must show it too.
     noise = fit_noise(runs)
-    is_slow = noise.correlated & beyond_chance.any(0)
+    is_dependent = beyond_chance.any(0)
+    is_slow = noise.correlated & is_dependent
     plain = np.square(runs.sums).sum(0) / rows**2 * caution(len(runs) - 1)
     variance = np.where(is_slow, noise.variance * caution(np.maximum(noise.freedom, FEWEST_WINDOWS - 1)), plain)
     # A step or a burst in the reference has moved its mean, which the stream need not follow.
-    variance = np.maximum(variance, _stretch_effects(runs, noise.stretch) ** 2)
+    variance = np.maximum(variance, is_dependent * _stretch_effects(runs, noise.stretch) ** 2)
     fitted = np.maximum(variance * rows / variances, inflation)
     return WindowNoise(
         lengths=lengths,
@@ -100,10 +101,11 @@ def fit_window_noise(runs: Summary, scales: Sequence[Scale], variances: np.ndarr
 
 
 def _stretch_effects(runs: Summary, stretches: np.ndarray) -> np.ndarray:
-    """How far the mean of the runs outside each contrast's stretch lies from the mean of all."""
+    """How far the mean of all lies from that of the greater part: the runs outside a contrast's stretch, or inside."""
     units = np.arange(len(runs))[:, None]
     outside = (units < stretches[:, 0]) | (units >= stretches[:, 1])
-    return (runs.sums * outside).sum(0) / np.maximum(runs.counts @ outside, 1)
+    rows = runs.counts @ outside
+    return (runs.sums * outside).sum(0) / np.maximum(rows, runs.counts.sum() - rows)
 
 
 def with_shared_drift(noise: WindowNoise, levels: np.ndarray) -> WindowNoise:

@@ -79,3 +79,11 @@ def test_effective_rows_are_a_little_below_those_of_an_autoregression(phi):
         lags = np.arange(1, length)
         variance = (1 + 2 * np.sum((1 - lags / length) * phi**lags)) / length + (1 + phi) / (1 - phi) / len(rows)
         assert 0.5 < np.median(noise.effective_rows(np.array([length]))) * variance <= 1
+
+
+def test_chance_seldom_widens_the_limits_of_independent_rows():
+    sums = np.random.default_rng(0).normal(scale=8**0.5, size=(640, 2000))
+    sums -= sums.mean(0)
+    runs = Summary(np.full(128, 40.0), sums.reshape(128, 5, -1).sum(1))
+    inflation = 5120 * fit_window_noise(runs, scales_of(sums, 8), np.ones(2000)).reference
+    assert np.mean(inflation > 4) <= 0.005  # the windows look dependent by chance in under 1%, and the fit must agree

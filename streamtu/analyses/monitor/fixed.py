@@ -111,7 +111,8 @@ class AgainstReference:
             has_ended = seen.since * self.block_rows > change.row - seen.first_row
             others = others._replace(muted=others.muted | has_ended & (change.slack == 0))
             found = views.findings(seen.total - change.tally, leads, others, labels)
-            findings += [finding for finding in found if set(finding.columns) - set(columns_of(findings))]
+            told = {finding.columns for finding in findings}
+            findings += [finding for finding in found if finding.columns not in told]
         columns = (
             tuple(self.layout.names[i] for i in waves.changed(joint, sums, rows)) if waves else columns_of(findings)
         )
