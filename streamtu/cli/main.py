@@ -13,6 +13,7 @@ from streamtu.cli.ingest import ingest
 from streamtu.cli.monitor import monitor
 from streamtu.cli.output import say
 from streamtu.cli.scan import scan
+from streamtu.cli.summarise import summarise
 from streamtu.cli.testing import run_test, show_plan
 from streamtu.core.errors import InputError
 
@@ -24,6 +25,7 @@ app = typer.Typer(
 )
 app.command(cls=PlainCommand)(compare)
 app.command(cls=PlainCommand)(scan)
+app.command(cls=PlainCommand)(summarise)
 app.command(cls=PlainCommand)(monitor)
 app.command("test", cls=PlainCommand)(run_test)
 app.command("plan", cls=PlainCommand)(show_plan)

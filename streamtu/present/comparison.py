@@ -96,6 +96,8 @@ def method_facts(comparison: Comparison) -> list[tuple[str, list[str]]]:
     """Each view's p-value and the two-stage test, as labels and their lines."""
     joint = comparison.two_stage
     views = ", ".join(f"{view} p {pvalue_text(pvalue)}" for view, pvalue in comparison.views.items())
+    if joint is None:
+        return [("Views", [views])]
     two_stage = (
         f"Ho and Shieh's two-stage MMD, by itself: θ̂ = {joint.estimate:.3g}, "
         f"T = {joint.statistic:.3g} from {counted(joint.blocks, 'block')}, p {pvalue_text(joint.pvalue)}"

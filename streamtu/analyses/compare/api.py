@@ -2,35 +2,36 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
-from scipy.special import ndtr
 
 from streamtu.analyses.call import described, script, script_of
 from streamtu.analyses.compare import examples, pictures
 from streamtu.analyses.compare.findings import Lead, is_echo
+from streamtu.analyses.compare.leads import (
+    NOTABLE_COPIES,
+    REPEATS_SHARE,
+    absent_leads,
+    copies_remarks,
+    own_lead,
+    repeats_lead,
+    settled,
+)
 from streamtu.analyses.compare.records import Comparison, Finding, Illustrations
 from streamtu.analyses.compare.survey import Survey, joint_statistic, survey, survey_job
-from streamtu.analyses.compare.weighing import Weighed, weigh
+from streamtu.analyses.compare.weighing import Weighed, view_pvalues, weigh
 from streamtu.analyses.exhibits import MOST_PICTURES
 from streamtu.analyses.judging import Settings, judge, question_of
-from streamtu.analyses.results import Remark, Result
+from streamtu.analyses.results import Result
+from streamtu.analyses.summaries.api import contents_of
+from streamtu.analyses.summaries.comparing import compare_summaries
 from streamtu.core.errors import check_between
 from streamtu.engine.graph import single_threaded_blas
 from streamtu.engine.options import Engine
-from streamtu.inference.laws import SMALLEST_P
-from streamtu.inference.repeats import copied_shares, repeats_pvalue
 from streamtu.sketch.repeats import chance_of_a_copy
-from streamtu.sources.base import Source
-from streamtu.sources.matching import NOT_SHARED
 from streamtu.sources.opening import open_samples
 from streamtu.sources.sample import column_names
 
-JOINT_SHARE, REPEATS_SHARE = 0.12, 0.01  # of alpha. The other views have the rest
-NOTABLE_COPIES = 1.1  # from this many copies of a typical row, the joint view's law would be too light
-_RARE_BY_CHANCE = 0.01  # copies are looked for where chance would repeat at most this share of the rows
+JOINT_SHARE = 0.12  # of alpha. The repeats have theirs, and the other views the rest
 _ENGINE = Engine()
 
 
@@ -56,7 +57,7 @@ def compare(
     Parameters
     ----------
     x, y
-        Each a path or URL, an array, a table or a `Sample`. They may differ in length.
+        Each a path or URL, an array, a table, a `Sample` or a `Summary`. They may differ in length.
     columns, exclude
         The names or positions of the columns to compare, or to leave out. A vector is one column.
     group
@@ -94,6 +95,16 @@ def compare(
     settings = Settings(alpha=alpha, shuffle=bool(shuffle), group=group)
     if tolerance != 0:
         check_between("tolerance, a share of the rows, if not 0,", tolerance, 0, 1)
+    summaries = [contents_of(x), contents_of(y)]
+    if any(summaries):
+        chosen = {
+            "columns": column_names("columns", columns),
+            "exclude": column_names("exclude", exclude, may_be_empty=True),
+        }
+        call = script_of("compare", (x, y), **chosen, group=group, alpha=alpha, tolerance=tolerance, shuffle=shuffle)
+        return compare_summaries(
+            (x, y), summaries, **chosen, settings=settings, tolerance=float(tolerance), engine=engine, call=call
+        )
     opened = open_samples((x, y), columns=columns, exclude=exclude, matched=True, common=True, group=group)
     with opened as sources, single_threaded_blas():
         request = settings.method.request(question_of(joint_statistic(sources), sources, settings))
@@ -117,12 +128,14 @@ def compare(
 def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, tolerance: float, call: str) -> Comparison:
     sources, alpha = surveyed.job.sources, settings.alpha
     weighed = weigh(surveyed, settings, 1 - JOINT_SHARE - REPEATS_SHARE)
-    findings, view_of = weighed.findings, surveyed.sketch.contrasts.view
-    views = {view: float(weighed.evidence.adjusted[view_of == view].min()) for view in dict.fromkeys(view_of.tolist())}
+    findings = weighed.findings
+    views = view_pvalues(surveyed.sketch.contrasts.view, weighed.evidence.adjusted)
 
     leads = findings.leads(alpha)
     unsteady_leads = weighed.unsteady(alpha, leads)
-    for lead in (_repeats(surveyed), _joint(two_stage, weighed)):
+    rows_of_each = surveyed.job.scheme.runs.rows
+    repeats = repeats_lead(surveyed.hashes, rows_of_each, lambda side: chance_of_a_copy(surveyed.pilots[side].values))
+    for lead in (repeats, _joint(two_stage, weighed)):
         is_joint = lead is not None and lead.finding.kind == "joint"
         # A column that cannot be judged by itself cannot be judged as a part of whole rows either.
         if lead is None or (is_joint and not leads and is_echo(lead.finding.share, unsteady_leads)):
@@ -130,25 +143,16 @@ def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, toleranc
         views[lead.finding.kind] = lead.finding.pvalue
         if lead.finding.pvalue <= alpha and not (is_joint and is_echo(lead.finding.share, leads + unsteady_leads)):
             leads.append(lead)
-    leads = sorted(_absent(sources) + leads, key=lambda lead: -lead.finding.share)
-    pvalue = min([*views.values(), *(lead.finding.pvalue for lead in leads)])
+    pvalue, leads, tolerated = settled(absent_leads(surveyed.job.inputs) + leads, views, alpha, tolerance)
     unsteady = [lead.finding for lead in unsteady_leads if lead.finding.share > tolerance]
 
-    tolerated = []
-    if tolerance and leads:
-        leads = [beyond_tolerance(lead, tolerance, len(leads)) for lead in leads]
-        pvalue = min(lead.finding.pvalue for lead in leads)
-        tolerated = [lead.finding for lead in leads if lead.finding.pvalue > alpha]
-        leads = [lead for lead in leads if lead.finding.pvalue <= alpha]
     leads[:MOST_PICTURES] = [examples.with_exact_rows(findings, lead, sources) for lead in leads[:MOST_PICTURES]]
     rows = examples.example_rows(findings, leads, sources[1], in_order=settings.ordered)
 
     remarks = [remark for remark in two_stage._doubts if remark.kind == "few groups"]
     if "long-run" not in two_stage.pvalues:  # in ordered rows, any slow column looks like a key, and is allowed for
         remarks += [remark for remark in two_stage._remarks if remark.kind == "key"]
-    for name, copies in zip("XY", weighed.copies, strict=True):
-        if copies >= NOTABLE_COPIES:
-            remarks.append(Remark("copies", sample=name, count=round(100 * copies)))
+    remarks += copies_remarks(weighed.copies)
     is_doubtful = unsteady or any(remark.kind == "few groups" for remark in remarks)
     return Comparison(
         verdict="changed" if pvalue <= alpha else "inconclusive" if is_doubtful else "no change found",
@@ -176,20 +180,6 @@ def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, toleranc
     )
 
 
-def _own_lead(finding: Finding, share_error: float = 0.0) -> Lead:
-    """For a finding that no contrast of the sketch gave."""
-    return Lead(finding, contrast=-1, columns=(), score=0.0, share_error=share_error)
-
-
-def _absent(sources: Sequence[Source]) -> list[Lead]:
-    return [
-        _own_lead(Finding("absent", (name,), SMALLEST_P, 1.0, {"only": side}))
-        for side, source in zip("XY", sources, strict=True)
-        for name, why in source.left_out
-        if why == NOT_SHARED
-    ]
-
-
 def _joint(two_stage: Result, weighed: Weighed) -> Lead | None:
     """The joint view is judged by the law of θ̂ itself, which is sharper than that of the two-stage statistic."""
     if max(weighed.copies) >= NOTABLE_COPIES:
@@ -197,22 +187,4 @@ def _joint(two_stage: Result, weighed: Weighed) -> Lead | None:
     pvalue = max(pvalue for law, pvalue in two_stage.pvalues.items() if law != "hermite")
     # For a kernel from 0 to 1, the total variation is at least √(θ / 2).
     low, share = (math.sqrt(max(theta, 0) / 2) for theta in (two_stage.interval[0], two_stage.estimate))
-    return _own_lead(Finding("joint", (), min(1.0, pvalue / JOINT_SHARE), share), max(share - low, 0) / 2)
-
-
-def _repeats(surveyed: Survey) -> Lead | None:
-    rows, shares = surveyed.job.scheme.runs.rows, copied_shares(surveyed.hashes)
-    pvalue = min(1.0, max(repeats_pvalue(surveyed.hashes, rows), SMALLEST_P) / REPEATS_SHARE)
-    more = int(np.argmax(shares))
-    # Rounding, or a column that has become constant, also makes rows equal. That is for the other views to judge.
-    if pvalue < 1 and rows[more] * chance_of_a_copy(surveyed.pilots[more].values) > _RARE_BY_CHANCE:
-        return None
-    finding = Finding("repeats", (), pvalue, abs(shares[1] - shares[0]), {"shares": shares})
-    return _own_lead(finding, math.sqrt(max(shares) / max(1, len(surveyed.hashes[more]))))
-
-
-def beyond_tolerance(lead: Lead, tolerance: float, tested: int) -> Lead:
-    """A finding must also pass the test that its share exceeds the tolerance, corrected for the number so tested."""
-    excess = lead.finding.share - tolerance
-    pvalue = tested * float(ndtr(-excess / lead.share_error)) if lead.share_error else float(excess <= 0)
-    return lead._replace(finding=replace(lead.finding, pvalue=min(1.0, max(lead.finding.pvalue, pvalue))))
+    return own_lead(Finding("joint", (), min(1.0, pvalue / JOINT_SHARE), share), max(share - low, 0) / 2)

@@ -86,7 +86,7 @@ class Comparison(Reportable):
     views
         Each view's p-value, corrected for its share of alpha.
     two_stage
-        Ho and Shieh's test of the joint view by itself, from the same pass.
+        Ho and Shieh's test of the joint view by itself, from the same pass. It is None if a side is a summary.
     """
 
     verdict: str
@@ -97,7 +97,7 @@ class Comparison(Reportable):
     example_values: list[dict[str | int, Any]]
     unsteady: tuple[Finding, ...]
     views: dict[str, float]
-    two_stage: Result
+    two_stage: Result | None
     inputs: tuple[Input, ...]
     # What was asked.
     alpha: float

@@ -51,15 +51,28 @@ def weigh(survey: Survey, settings: Settings, share: float = 1.0) -> Weighed:
     """The views get this `share` of alpha."""
     sketch, rows = survey.sketch, survey.job.scheme.runs.rows
     x, y = survey.summaries
-    units: UnitKind = "runs" if settings.ordered else "dealt" if settings.group is None else "groups"
-    copies = (1.0, 1.0)
-    if len(sketch.columns.cuts):  # a label that repeats in one sample and is absent from the other is a difference
-        copies = typical_copies(survey.hashes, rows, [*map(hash_limit, rows)])
+    units = unit_kind(settings)
+    copies = copies_in(sketch, survey.hashes, rows)
     evidence = contrast_evidence(sketch.contrasts, x, y, units=units, copies=copies, share=share)
     in_order = survey.job.scheme.runs.deal == (None, None)
     labels = LabelTexts(sketch, survey.job.sources, survey.pilots, survey.summaries, in_order=in_order)
     findings = Findings(sketch, x, y, evidence.adjusted, labels, evidence.design_effects, evidence.stretches)
     return Weighed(evidence, copies, findings)
+
+
+def unit_kind(settings: Settings) -> UnitKind:
+    return "runs" if settings.ordered else "dealt" if settings.group is None else "groups"
+
+
+def copies_in(sketch: Sketch, hashes: list[np.ndarray], rows: tuple[int, ...]) -> tuple[float, float]:
+    if not len(sketch.columns.cuts):  # a label that repeats in one sample and is absent from the other is a difference
+        return 1.0, 1.0
+    return typical_copies(hashes, rows, [*map(hash_limit, rows)])
+
+
+def view_pvalues(views: np.ndarray, adjusted: np.ndarray) -> dict[str, float]:
+    """From each contrast's view and adjusted p-value."""
+    return {view: float(adjusted[views == view].min()) for view in dict.fromkeys(views.tolist())}
 
 
 class LabelTexts(Mapping[int, dict[float, str]]):

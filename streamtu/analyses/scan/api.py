@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from streamtu.analyses.call import script_of
-from streamtu.analyses.compare.api import beyond_tolerance
 from streamtu.analyses.compare.examples import LOOKED_CELLS
 from streamtu.analyses.compare.findings import Findings, Lead
+from streamtu.analyses.compare.leads import beyond_tolerance
 from streamtu.analyses.compare.pictures import picture_of
 from streamtu.analyses.compare.weighing import FEWEST_EFFECTIVE_ROWS
 from streamtu.analyses.exhibits import MOST_PICTURES, Picture, Scatter
@@ -20,10 +20,11 @@ from streamtu.analyses.scan.placing import exact_rows
 from streamtu.analyses.scan.records import ChangePoint, Scan, Time, Timeline
 from streamtu.analyses.scan.search import Cut, Search
 from streamtu.analyses.scan.tracks import tracks_of
+from streamtu.analyses.summaries.api import contents_of
 from streamtu.analyses.summaries.contents import Contents, Reading, read_contents
 from streamtu.analyses.summaries.opening import open_keyed
 from streamtu.core.contrasts import total
-from streamtu.core.errors import check_between
+from streamtu.core.errors import InputError, check_between
 from streamtu.core.summary import Summary
 from streamtu.engine.graph import single_threaded_blas
 from streamtu.engine.options import Engine
@@ -58,7 +59,7 @@ def scan(
     Parameters
     ----------
     x
-        A path or URL, an array, a table or a `Sample`.
+        A path or URL, an array, a table, a `Sample` or a `Summary`.
     time
         A column of timestamps or numbers that says when each row is from. It is not itself scanned. Rows that are
         not in its order are sorted.
@@ -95,10 +96,20 @@ def scan(
     if tolerance != 0:
         check_between("tolerance, a share of the rows, if not 0,", tolerance, 0, 1)
     seed = seed_of(rng)
-    chosen = {"columns": column_names("columns", columns), "exclude": column_names("exclude", exclude)}
+    chosen = {
+        "columns": column_names("columns", columns),
+        "exclude": column_names("exclude", exclude, may_be_empty=True),
+    }
     call = script_of("scan", (x,), time=time, **chosen, alpha=alpha, tolerance=tolerance, rng=seed)
-    with open_keyed(x, columns, exclude, "time", time) as (source, is_timestamp), single_threaded_blas():
-        reading = read_contents(source, None, engine, seed=seed, is_timestamp=is_timestamp, stands_alone=True)
+    if contents := contents_of(x):
+        if columns or exclude or getattr(x, "exclude", None) or time not in (None, contents.time):
+            raise InputError("a summary's columns and time are fixed: give those options to summarise")
+        if contents.group is not None:
+            raise InputError(f"the summary of {contents.input.name} was made with group=, so it has no order to scan")
+        with single_threaded_blas():
+            return _scanned(contents, None, float(alpha), float(tolerance), call)
+    with open_keyed(x, columns, exclude, "time", time) as opened, single_threaded_blas():
+        reading = read_contents(opened, None, engine, seed=seed, stands_alone=True)
         return _scanned(reading.contents, reading, float(alpha), float(tolerance), call)
 
 

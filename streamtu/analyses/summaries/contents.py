@@ -1,6 +1,8 @@
 """All that is kept of one sample once its rows are gone, and the reading that gives it."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from streamtu.analyses.compare.weighing import LabelTexts
 from streamtu.analyses.job import input_of
 from streamtu.analyses.results import Input
-from streamtu.analyses.summaries.opening import is_ascending, sorted_by_time
+from streamtu.analyses.summaries.opening import Opened, is_ascending, sorted_by_time
 from streamtu.analyses.summaries.reading import (
     fitted_contrasts,
     held_if_small,
@@ -21,13 +23,15 @@ from streamtu.core.errors import InputError
 from streamtu.core.units import USUAL_RUNS, Runs, deal
 from streamtu.engine.options import Engine
 from streamtu.inference.held_out import Reduction
+from streamtu.sketch import stored
 from streamtu.sketch.columns import BUCKETS
 from streamtu.sketch.pilot import Pilot
 from streamtu.sketch.repeats import chance_of_a_copy
 from streamtu.sketch.views import Sketch, fit_sketch
-from streamtu.sources.base import Column, Source
+from streamtu.sources.base import Column, Source, digest_of
 from streamtu.sources.grouped import Grouped, Reordered
 
+FEWEST_ROWS = 16  # to fit a sketch to
 PILOT_SHARE = 1 / 4  # at most, of a sample that others will be compared with. Fitted views are judged on the rest
 
 
@@ -37,9 +41,15 @@ class Basis:
 
     sketch: Sketch
     columns: tuple[Column, ...]  # as a source must give them
+    named: bool  # the user chose them, so a sample may have others too
     is_fitted: np.ndarray  # the contrasts that favour the rows which the sketch was fitted to
     chance_of_a_copy: float  # that two rows are equal by chance
     seed: int  # of the fit, and of the hash that deals groups to units
+
+    @cached_property
+    def digest(self) -> str:
+        arrays = stored.to_arrays(self.sketch)
+        return digest_of(self.seed, [(name, arrays[name].tobytes()) for name in sorted(arrays)])[:12]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +75,12 @@ class Reading(NamedTuple):
 
 
 def read_contents(
-    source: Source,
+    opened: Opened,
     like: Basis | None,
     engine: Engine,
     *,
     seed: int,
     is_grouped: bool = False,
-    is_timestamp: bool = False,
     stands_alone: bool = False,
 ) -> Reading:
     """The key of a `Grouped` source is a time unless it `is_grouped`.
@@ -79,12 +88,15 @@ def read_contents(
     The sketch is fitted here unless it is `like` another's. For a sample that `stands_alone`, which is compared only
     with itself, a pilot that is scattered over all the units favours none.
     """
-    if not source.rows:
-        raise InputError(f"{source.name} has no rows")
-    source = held_if_small(source)
-    most = source.rows if stands_alone else max(2, int(PILOT_SHARE * source.rows))
+    fewest = 1 if like or stands_alone else FEWEST_ROWS
+    if opened.source.rows < fewest:
+        raise InputError(
+            f"{opened.source.name} has too few rows: {opened.source.rows:,}, where {fewest} or more are needed"
+        )
+    source = held_if_small(opened.source)
+    most = source.rows if stands_alone else math.ceil(PILOT_SHARE * source.rows)
     pilot, keys, is_scattered = pilot_of(source, most, np.random.default_rng([seed, 3]))
-    basis = like or fit_basis(pilot, seed)
+    basis = like or fit_basis(pilot, seed, named=opened.named)
     sketch = basis.sketch
 
     if is_grouped:
@@ -117,15 +129,17 @@ def read_contents(
         hashes=read.hashes,
         group=key if is_grouped else None,
         time=None if is_grouped else key,
-        is_timestamp=is_timestamp and not is_grouped,
+        is_timestamp=opened.is_timestamp and not is_grouped,
         times=read.first_times,
     )
     return Reading(contents, source, pilot, was_sorted)
 
 
-def fit_basis(pilot: Pilot, seed: int) -> Basis:
+def fit_basis(pilot: Pilot, seed: int, *, named: bool) -> Basis:
     sketch = fit_sketch([pilot], np.random.default_rng([seed, 4]))
-    return Basis(sketch, pilot.source.columns, fitted_contrasts(sketch, pilot), chance_of_a_copy(pilot.values), seed)
+    return Basis(
+        sketch, pilot.source.columns, named, fitted_contrasts(sketch, pilot), chance_of_a_copy(pilot.values), seed
+    )
 
 
 def useful_labels(sketch: Sketch, labels: dict[int, dict[float, str]]) -> dict[int, dict[float, str]]:

@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from streamtu.analyses.results import Input
 from streamtu.core.errors import InputError
-from streamtu.sources.base import A_TIMESTAMP, Source, key_of
+from streamtu.sources.base import A_TIMESTAMP, Column, Source, key_of
 from streamtu.sources.grouped import Grouped, Reordered
-from streamtu.sources.matching import Choice, choose
+from streamtu.sources.layouts import Layout
+from streamtu.sources.matching import NOT_SHARED, Choice, choose, listed, whole_names
 from streamtu.sources.opening import open_choices
+from streamtu.sources.parts import Part
+
+if TYPE_CHECKING:
+    from streamtu.analyses.summaries.contents import Basis
 
 MOST_SORTED_CELLS = 2**26
 Names = Sequence[str | int] | None
@@ -19,16 +25,95 @@ Names = Sequence[str | int] | None
 class Opened(NamedTuple):
     source: Source  # `Grouped` by the key, if there is one
     is_timestamp: bool  # the key is in seconds since 1970
+    named: bool  # the user chose the columns
 
 
 @contextmanager
 def open_keyed(x: Any, columns: Names, exclude: Names, option: str, key: str | int | None) -> Iterator[Opened]:
     """`option` is the name of the argument that gave the key."""
-    if key is not None and (isinstance(key, bool) or not isinstance(key, str | int)):
-        raise InputError(f"{option} must be the name or position of one column, not {key!r}")
+    _check_key(option, key)
     with open_choices([x], columns, exclude=exclude, group=key) as (choice,):
         is_timestamp = _prepare_key(choice, option)
-        yield Opened(choose([choice], matched=True)[0], is_timestamp)
+        yield Opened(choose([choice], matched=True)[0], is_timestamp, choice.named)
+
+
+@contextmanager
+def open_like(
+    x: Any, basis: "Basis", model: Input, option: str, key: str | int | None, role: str = ""
+) -> Iterator[Opened]:
+    """A sample with a summary's columns. One that it lacks is all missing, and one that is new is left out."""
+    _check_key(option, key)
+    with open_choices([x], None, role, group=key) as (choice,):
+        is_timestamp = _prepare_key(choice, option)
+        ours = {key_of(column.whole_name) for column in basis.columns}
+        if choice.has_names() and isinstance(basis.columns[0].name, str):
+            earlier = {key_of(name): why for name, why in model.left_out}
+            reasons = choice.unfit() | choice.splitters | earlier
+            new = [key_of(c.whole_name) for c in choice.columns() if not (c.partition or basis.named)]
+            reasons = dict.fromkeys(new, NOT_SHARED) | reasons
+            choice.leave_out({name: why for name, why in reasons.items() if name not in ours}, even_named=True)
+            _add_blanks(choice, basis.columns)
+        else:
+            _match_positions(choice, basis, model)
+        layout = Layout(basis.columns, known=(), named=True)
+        yield Opened(layout.line_up(choice), is_timestamp, basis.named)
+
+
+def _match_positions(choice: Choice, basis: "Basis", model: Input) -> None:
+    """A plain array's columns are named by their positions, so those that a summary left out go from this one too."""
+    choice.leave_out(choice.unfit())
+    wanted = [column.name for column in basis.columns]
+    if not choice.has_names() and (basis.named or model.left_out) and set(wanted) <= set(choice.names()):
+        choice.narrow(wanted)
+    if len(choice.positions) != len(wanted):
+        raise InputError(
+            f"{choice.source.name} has {len(choice.positions):,} columns, "
+            f"and the summary of {model.name} has {len(wanted):,}"
+        )
+
+
+def _add_blanks(choice: Choice, columns: Sequence[Column]) -> None:
+    held = {key_of(column.whole_name) for column in choice.columns()}
+    lacking = [column for column in columns if key_of(column.whole_name) not in held]
+    if len(lacking) == len(columns):
+        raise InputError(f"{choice.source.name} has none of the summary's columns, {listed(whole_names(columns))}")
+    if lacking:
+        width = len(choice.source.columns)
+        choice.source = _WithBlanks(
+            choice.source, [*range(width), *[None] * len(lacking)], [*choice.source.columns, *lacking]
+        )
+        choice.positions += range(width, width + len(lacking))
+        choice.notes.append(f"it lacks {listed(whole_names(lacking))}, which therefore counts as missing")
+
+
+class _WithBlanks(Part):
+    """A source's columns at some positions, in which None stands for a column that is all missing."""
+
+    def __init__(self, whole: Source, places: Sequence[int | None], columns: Sequence[Column]) -> None:
+        super().__init__(Part(whole, positions=[place for place in places if place is not None]))
+        self.origin, self.places = whole, places
+        self.is_held = np.array([place is not None for place in places])
+        self.columns, self.dtype = tuple(columns), np.dtype(np.float64)
+
+    def _pick(self, batch: np.ndarray) -> np.ndarray:
+        cells = np.full((len(batch), len(self.columns)), np.nan)
+        cells[:, self.is_held] = batch
+        return cells
+
+    def select(self, positions: Sequence[int]) -> Source:
+        return _WithBlanks(self.origin, [self.places[p] for p in positions], [self.columns[p] for p in positions])
+
+    def portable(self, start: int, stop: int) -> Source:
+        return _WithBlanks(self.origin.portable(start, stop), self.places, self.columns)
+
+    def labels(self, column: int, start: int, stop: int) -> dict[float, str]:
+        place = self.places[column]
+        return {} if place is None else self.origin.labels(place, start, stop)
+
+
+def _check_key(option: str, key: object) -> None:
+    if key is not None and (isinstance(key, bool) or not isinstance(key, str | int)):
+        raise InputError(f"{option} must be the name or position of one column, not {key!r}")
 
 
 def _prepare_key(choice: Choice, option: str) -> bool:

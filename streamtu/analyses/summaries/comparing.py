@@ -1,0 +1,155 @@
+"""`compare` where one side or both is a summary. There is no joint view, since its features need both samples' rows."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from streamtu.analyses.compare import examples, pictures
+from streamtu.analyses.compare.findings import Findings
+from streamtu.analyses.compare.leads import REPEATS_SHARE, absent_leads, copies_remarks, repeats_lead, settled
+from streamtu.analyses.compare.records import Comparison, Illustrations
+from streamtu.analyses.compare.weighing import FEWEST_EFFECTIVE_ROWS, Weighed, copies_in, unit_kind, view_pvalues
+from streamtu.analyses.exhibits import MOST_PICTURES, Scatter
+from streamtu.analyses.judging import Settings
+from streamtu.analyses.results import Remark
+from streamtu.analyses.summaries.adding import check_alike, joint_labels
+from streamtu.analyses.summaries.contents import Contents, read_contents
+from streamtu.analyses.summaries.opening import Names, open_like
+from streamtu.core.errors import InputError
+from streamtu.engine.graph import single_threaded_blas
+from streamtu.engine.options import Engine
+from streamtu.inference.held_out import held_out_evidence, in_even_runs
+from streamtu.sources.base import Source, key_of
+from streamtu.sources.matching import find_columns
+from streamtu.sources.sample import Sample
+
+
+def compare_summaries(
+    samples: Sequence[Any],
+    summaries: Sequence[Contents | None],
+    *,
+    columns: Names,
+    exclude: Names,
+    settings: Settings,
+    tolerance: float,
+    engine: Engine,
+    call: str,
+) -> Comparison:
+    """`summaries` has None for a sample of rows, which is read with the other's sketch."""
+    model = next(each for each in summaries if each)
+    if settings.group is not None and model.group is None:
+        raise InputError(f"the summary of {model.input.name} was made without group=: summarise its rows again with it")
+    group = model.group if settings.group is None else settings.group
+    settings = Settings(alpha=settings.alpha, shuffle=settings.shuffle, group=group)
+    exclude = [*(exclude or ()), *(name for each in samples if isinstance(each, Sample) for name in each.exclude or ())]
+
+    sides, sources = [], list[Source | None]()
+    with ExitStack() as stack, single_threaded_blas():
+        for role, sample, contents in zip("XY", samples, summaries, strict=True):
+            source = None
+            if contents is None:
+                opened = stack.enter_context(open_like(sample, model.basis, model.input, "group", group, role))
+                reading = read_contents(opened, model.basis, engine, seed=0, is_grouped=group is not None)
+                contents, source = reading.contents, opened.source
+            sides.append(contents)
+            sources.append(source)
+        check_alike(*sides)
+        return _concluded(sides, sources, (columns, exclude), settings, tolerance, call)
+
+
+def _tested(sides: list[Contents], columns: Names, exclude: Names) -> np.ndarray:
+    """The contrasts that rest on the chosen columns alone."""
+    basis, name = sides[0].basis, sides[0].input.name
+    contrasts = basis.sketch.contrasts
+    left_out = {key_of(column) for side in sides for column, _ in side.input.left_out}
+    exclude = list(dict.fromkeys(column for column in exclude or () if key_of(column) not in left_out))
+    kept = find_columns(basis.columns, columns, name) if columns else range(len(basis.columns))
+    kept_names = {basis.columns[p].whole_name for p in set(kept) - set(find_columns(basis.columns, exclude, name))}
+    if not kept_names:
+        raise InputError(f"the summary of {name} has no columns left to compare")
+    dropped = [index for index, column in enumerate(basis.sketch.names) if column not in kept_names]
+    is_own = (contrasts.view != "residuals") & (contrasts.columns[:, 0] >= 0)
+    return (is_own & ~np.isin(contrasts.columns, dropped).any(1)) | (not dropped)
+
+
+def _concluded(
+    sides: list[Contents],
+    sources: list[Source | None],
+    chosen: tuple[Names, Names],
+    settings: Settings,
+    tolerance: float,
+    call: str,
+) -> Comparison:
+    (x, y), alpha = sides, settings.alpha
+    basis, inputs = x.basis, (x.input, y.input)
+    hashes, rows = [x.hashes, y.hashes], (x.input.rows, y.input.rows)
+    tested = _tested(sides, *chosen)
+    copies = copies_in(basis.sketch, hashes, rows)
+    evidence = held_out_evidence(
+        basis.sketch.contrasts,
+        basis.is_fitted,
+        x.reduction,
+        y.reduction,
+        tested=tested,
+        units=unit_kind(settings),
+        copies=copies,
+        share=(1 - REPEATS_SHARE) / basis.sketch.contrasts.share[tested].sum(),
+    )
+    units = [in_even_runs(side.reduction.every) if settings.group is None else side.reduction.every for side in sides]
+    labels = joint_labels(x, y)
+    findings = Findings(
+        basis.sketch, units[0], units[1], evidence.adjusted, labels, evidence.design_effects, evidence.stretches
+    )
+    views = view_pvalues(basis.sketch.contrasts.view[tested], evidence.adjusted[tested])
+
+    leads = findings.leads(alpha)
+    unsteady = [lead.finding for lead in Weighed(evidence, copies, findings).unsteady(alpha, leads)]
+    unsteady = [finding for finding in unsteady if finding.share > tolerance]
+    repeats = repeats_lead(hashes, rows, lambda _: basis.chance_of_a_copy) if tested.all() else None
+    if repeats is not None:
+        views["repeats"] = repeats.finding.pvalue
+        if repeats.finding.pvalue <= alpha:
+            leads.append(repeats)
+    if not chosen[0]:
+        excluded = set(map(key_of, chosen[1] or ()))
+        leads += [lead for lead in absent_leads(inputs) if key_of(lead.finding.columns[0]) not in excluded]
+    pvalue, leads, tolerated = settled(leads, views, alpha, tolerance)
+
+    # The rows of a side that has them give examples, and the exact ends of a stretch.
+    for index, lead in enumerate(leads[:MOST_PICTURES]):
+        if lead.finding.sample and (source := sources["XY".index(lead.finding.sample)]):
+            leads[index] = examples.with_exact_rows(findings, lead, [source, source])
+    shown = examples.example_rows(findings, leads, sources[1], in_order=settings.ordered) if sources[1] else []
+    drawn = [pictures.picture_of(findings, lead, []) for lead in leads[:MOST_PICTURES]]
+
+    remarks = copies_remarks(copies)
+    effective_units = min(each.counts.sum() ** 2 / np.square(each.counts).sum() for each in units)
+    has_few_groups = settings.group is not None and effective_units < FEWEST_EFFECTIVE_ROWS
+    if has_few_groups:
+        remarks.append(Remark("few groups"))
+    return Comparison(
+        verdict="changed" if pvalue <= alpha else "inconclusive" if unsteady or has_few_groups else "no change found",
+        pvalue=pvalue,
+        findings=tuple(lead.finding for lead in leads),
+        changed_columns=list(dict.fromkeys(name for lead in leads for name in lead.finding.columns)),
+        examples=shown,
+        example_values=examples.example_values(findings, leads, sources[1], shown) if sources[1] else [],
+        unsteady=tuple(unsteady),
+        views=views,
+        two_stage=None,
+        inputs=inputs,
+        alpha=float(alpha),
+        tolerance=tolerance,
+        shuffle=settings.shuffle,
+        group=settings.group,
+        seed=basis.seed,
+        _remarks=tuple(remarks),
+        _tolerated=tuple(tolerated),
+        _illustrations=Illustrations(
+            pictures=tuple(None if isinstance(picture, Scatter) else picture for picture in drawn),
+            stretches=tuple(pictures.stretch_of(findings, lead) for lead in leads[:MOST_PICTURES]),
+            script=call,
+        ),
+    )
