@@ -13,6 +13,8 @@ from .analyses.results import Result as Result
 from .analyses.scan.api import scan as scan
 from .analyses.scan.records import ChangePoint as ChangePoint
 from .analyses.scan.records import Scan as Scan
+from .analyses.several.records import Compared as Compared
+from .analyses.several.records import SeveralCompared as SeveralCompared
 from .analyses.summaries.api import Summary as Summary
 from .analyses.summaries.api import summarise as summarise
 from .analyses.u_test import plan as plan

@@ -25,7 +25,8 @@ def script(data: Any, statistic: str, method: str, **options: Any) -> str:
 
 def script_of(function: str, samples: tuple[Any, ...], **options: Any) -> str:
     """The call to a function that takes each sample as an argument."""
-    return _call(function, [*map(_sample, samples, "xy")], options)
+    names = ["x", "y", *(f"sample{number}" for number in range(3, len(samples) + 1))]
+    return _call(function, [*map(_sample, samples, names)], options)
 
 
 def _call(function: str, arguments: list[str], options: dict[str, Any]) -> str:

@@ -105,7 +105,7 @@ def command_line(context: typer.Context) -> str:
         if value is None or value == parameter.default or parameter.name in skipped:
             continue
         if parameter.param_type_name == "argument":
-            words.append("./" * value.startswith("-") + value)
+            words += ["./" * path.startswith("-") + path for path in ([value] if isinstance(value, str) else value)]
         elif isinstance(value, bool):
             words.append((parameter.opts if value else parameter.secondary_opts)[0])
         else:

@@ -169,6 +169,7 @@ PHRASES: dict[str, Callable[[Facts], str]] = {
     "absent": lambda facts: (
         "is new: only Y has this column" if facts["only"] == "Y" else "is gone: only X has this column"
     ),
+    "unshared": lambda facts: "few other samples have this column" if facts["has"] else "this sample lacks the column",
     "missing": _missing,
     "infinite": lambda facts: "{} infinite, was {}".format(*_shares(facts["shares"])),
     "value": lambda facts: "{} in {} of rows, was {}".format(_value(facts["value"]), *_shares(facts["shares"])),

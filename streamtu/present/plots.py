@@ -38,15 +38,19 @@ def distributions(
             shown = points[(np.abs(points) < 1e290).all(1)]
             axes.plot(*shown.T, ".", color=colour, alpha=0.55, ms=5, mew=0, label=label)
         name = column_title(picture.names[0])
-        axes.set_ylabel(_short(column_title(picture.names[1]), 25))
+        axes.set_ylabel(shortened(column_title(picture.names[1]), 25))
         axes.locator_params(axis="x", nbins=4)
     elif isinstance(picture, Histogram):
         _histogram(picture, axes)
     else:
         _bars(picture, axes)
-    axes.figure.supxlabel(_short(name, 36), fontsize=12)
+    axes.figure.supxlabel(shortened(name, 36), fontsize=12)
     axes.legend(
-        axes.get_legend_handles_labels()[0], [_short(each, 16) for each in names], ncols=2, markerscale=2.5, **_LEGEND
+        axes.get_legend_handles_labels()[0],
+        [shortened(each, 16) for each in names],
+        ncols=2,
+        markerscale=2.5,
+        **_LEGEND,
     )
 
 
@@ -74,7 +78,7 @@ def _histogram(picture: Histogram, axes: Any) -> None:
 
 
 def _bars(picture: Bars, axes: Any) -> None:
-    texts, shares = [_short(text, 25) for text in picture.texts], picture.shares
+    texts, shares = [shortened(text, 25) for text in picture.texts], picture.shares
     if picture.missing.any():
         texts, shares = [*texts, "(missing)"], np.column_stack([shares, picture.missing])
     places = np.arange(len(texts))
@@ -126,7 +130,7 @@ def against_null(draws: np.ndarray, estimate: float, doubted: bool, axes: Any) -
     axes.legend(ncols=2, **_LEGEND)
 
 
-def _short(text: str, most: int) -> str:
+def shortened(text: str, most: int) -> str:
     """The ends of a long name, which is where such names differ. A wide character counts twice."""
     text = printable(text)
     most = most * len(text) // max(1, sum(1 + (character > "\u2e7f") for character in text))

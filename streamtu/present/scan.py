@@ -3,14 +3,22 @@
 from collections.abc import Iterable
 from os import PathLike
 
+from streamtu.analyses.compare.records import Finding
 from streamtu.analyses.scan.records import ChangePoint, Scan
+from streamtu.analyses.summaries.tracks import Track
 from streamtu.core.text import clauses, column_title, counted, printable, some
 from streamtu.inference.cusum import SHORTEST_WINDOW
 from streamtu.present.comparison import left_out_notes, pvalue_text
-from streamtu.present.finding import percent
+from streamtu.present.finding import percent, title
 from streamtu.present.inputs import input_facts, labelled
 
 SHOWN_CHANGES, SHOWN_FINDINGS = 20, 3
+_MEASURES = {
+    "quartiles": "the median, between the quartiles",
+    "missing": "% of rows that are missing",
+    "share": "% of rows of the kind that changed",
+    "score": "the score that changed",
+}
 
 
 def summary(scan: Scan) -> str:
@@ -64,7 +72,7 @@ def text(record: Scan | ChangePoint) -> str:
         lines.append(record.reason)
     for change in record.changes[:SHOWN_CHANGES]:
         lines += ["", f"  From {place(change)}, p {pvalue_text(change.pvalue)}"]
-        lines += [f"    {line}" for line in finding_lines(change)]
+        lines += [f"    {line}" for line in finding_lines(change.findings)]
     if len(record.changes) > SHOWN_CHANGES:
         lines += ["", f"  and {len(record.changes) - SHOWN_CHANGES:,} more, which --json and changes list"]
     if record.notes:
@@ -75,17 +83,23 @@ def text(record: Scan | ChangePoint) -> str:
     return "\n".join(map(printable, lines))
 
 
-def finding_lines(change: ChangePoint) -> list[str]:
-    lines = [finding.summary for finding in change.findings[:SHOWN_FINDINGS]]
-    if len(change.findings) > SHOWN_FINDINGS:
-        lines.append(f"and {len(change.findings) - SHOWN_FINDINGS:,} more")
+def finding_lines(findings: tuple[Finding, ...]) -> list[str]:
+    lines = [finding.summary for finding in findings[:SHOWN_FINDINGS]]
+    if len(findings) > SHOWN_FINDINGS:
+        lines.append(f"and {len(findings) - SHOWN_FINDINGS:,} more")
     return lines
+
+
+def track_titles(track: Track) -> tuple[str, str]:
+    """Its columns, and what it shows of them."""
+    name = title(track.finding) if track.finding else column_title(track.name or 0)
+    return name, _MEASURES[track.measure] if track.label is None else f'% of rows with "{track.label}"'
 
 
 def html(scan: Scan) -> str:
     from streamtu.present.notebook import listing_html
 
-    rows = [(f"From {place(change)}", finding_lines(change)) for change in scan.changes[:SHOWN_CHANGES]]
+    rows = [(f"From {place(change)}", finding_lines(change.findings)) for change in scan.changes[:SHOWN_CHANGES]]
     return listing_html(scan, [*rows, *(("Note", [note]) for note in scan.notes), *input_facts(scan.inputs)])
 
 

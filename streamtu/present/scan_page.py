@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.analyses.scan.records import Scan, Timeline, Track
-from streamtu.core.text import column_title, printable
+from streamtu.analyses.scan.records import Scan, Timeline
+from streamtu.analyses.summaries.tracks import Track
+from streamtu.core.text import printable
 from streamtu.present import page, plots
 from streamtu.present import scan as words
 from streamtu.present.comparison import pvalue_text
@@ -18,12 +19,6 @@ from streamtu.present.finding import title
 from streamtu.present.inputs import input_facts, input_lines
 
 _MOST_NUMBERED = 20
-_MEASURES = {
-    "quartiles": "the median, between the quartiles",
-    "missing": "% of rows that are missing",
-    "share": "% of rows of the kind that changed",
-    "score": "the score that changed",
-}
 
 
 def write_report(scan: Scan, path: str | PathLike[str], command: str = "", inputs: Iterable[str] = ()) -> None:
@@ -32,11 +27,11 @@ def write_report(scan: Scan, path: str | PathLike[str], command: str = "", input
     timeline = scan._timeline
     tracks = []
     for track in timeline.tracks:
-        name = title(track.finding) if track.finding else column_title(track.name or 0)
+        name, measure = words.track_titles(track)
         is_own = [not track.finding or track.finding.columns in {f.columns for f in c.findings} for c in scan.changes]
         draw = partial(_draw_track, timeline, track, is_own)
         plot = page.plot(draw, f"Along the rows: {name}, {track.measure}", height=1.7, wide=True)
-        tracks.append({"title": name, "measure": _MEASURES[track.measure], "plot": plot})
+        tracks.append({"title": name, "measure": measure, "plot": plot})
     cards = []
     for number, (change, picture) in enumerate(zip_longest(scan.changes, timeline.pictures), start=1):
         plot = ""
@@ -46,7 +41,7 @@ def write_report(scan: Scan, path: str | PathLike[str], command: str = "", input
         cards.append(
             {
                 "title": f"{number}. From {words.place(change)}",
-                "lines": words.finding_lines(change),
+                "lines": words.finding_lines(change.findings),
                 "pvalue": pvalue_text(change.pvalue),
                 "plot": plot,
             }
@@ -86,7 +81,7 @@ def _draw_track(timeline: Timeline, track: Track, is_own: list[bool], axes: Any)
         if not is_dated:
             axes.xaxis.set_major_formatter("{x:,.0f}")
 
-    values = np.clip(track.values, -1e290, 1e290) * (100 if track.measure in ("share", "missing") else 1)
+    values = np.clip(track.values, -1e290, 1e290) * (100 if track.is_share else 1)
     if len(values) == 3:
         axes.fill_between(starts, values[0], values[2], step="post", color=page.BLUE, alpha=0.2, lw=0)
     axes.step(starts, values[len(values) // 2], where="post", color=page.BLUE, lw=1.4)

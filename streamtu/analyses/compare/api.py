@@ -22,9 +22,10 @@ from streamtu.analyses.compare.weighing import Weighed, view_pvalues, weigh
 from streamtu.analyses.exhibits import MOST_PICTURES
 from streamtu.analyses.judging import Settings, judge, question_of
 from streamtu.analyses.results import Result
+from streamtu.analyses.several.api import compare_several
 from streamtu.analyses.summaries.api import contents_of
 from streamtu.analyses.summaries.comparing import compare_summaries
-from streamtu.core.errors import check_between
+from streamtu.core.errors import InputError, check_between
 from streamtu.engine.graph import single_threaded_blas
 from streamtu.engine.options import Engine
 from streamtu.sketch.repeats import chance_of_a_copy
@@ -37,11 +38,12 @@ _ENGINE = Engine()
 
 def compare(
     x: Any,
-    y: Any,
-    *,
+    y: Any = None,
+    *more: Any,
     columns: Sequence[str | int] | None = None,
     exclude: Sequence[str | int] | None = None,
     group: str | int | None = None,
+    by: str | int | None = None,
     alpha: float = 0.05,
     tolerance: float = 0.0,
     shuffle: bool = False,
@@ -58,10 +60,14 @@ def compare(
     ----------
     x, y
         Each a path or URL, an array, a table, a `Sample` or a `Summary`. They may differ in length.
+    *more
+        Further samples. Each of them all is then compared with the others, and the result is a `SeveralCompared`.
     columns, exclude
         The names or positions of the columns to compare, or to leave out. A vector is one column.
     group
         A column that says whose row it is, where each user or device has many rows. It is not itself compared.
+    by
+        With one table, a column each of whose values makes a sample.
     alpha
         The chance of any finding when nothing has changed is at most this.
     tolerance
@@ -95,12 +101,19 @@ def compare(
     settings = Settings(alpha=alpha, shuffle=bool(shuffle), group=group)
     if tolerance != 0:
         check_between("tolerance, a share of the rows, if not 0,", tolerance, 0, 1)
+    if y is None and by is None:
+        raise InputError("two samples are needed: give a second one, or by= with the column that tells them apart")
+    chosen = {
+        "columns": column_names("columns", columns),
+        "exclude": column_names("exclude", exclude, may_be_empty=True),
+    }
+    if more or by is not None:
+        samples = (x,) if y is None else (x, y, *more)
+        return compare_several(
+            samples, by=by, **chosen, settings=settings, tolerance=float(tolerance), rng=rng, engine=engine
+        )
     summaries = [contents_of(x), contents_of(y)]
     if any(summaries):
-        chosen = {
-            "columns": column_names("columns", columns),
-            "exclude": column_names("exclude", exclude, may_be_empty=True),
-        }
         call = script_of("compare", (x, y), **chosen, group=group, alpha=alpha, tolerance=tolerance, shuffle=shuffle)
         return compare_summaries(
             (x, y), summaries, **chosen, settings=settings, tolerance=float(tolerance), engine=engine, call=call

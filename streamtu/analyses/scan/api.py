@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import Any
 
@@ -17,12 +16,12 @@ from streamtu.analyses.compare.weighing import FEWEST_EFFECTIVE_ROWS
 from streamtu.analyses.exhibits import MOST_PICTURES, Picture, Scatter
 from streamtu.analyses.job import seed_of
 from streamtu.analyses.scan.placing import exact_rows
-from streamtu.analyses.scan.records import ChangePoint, Scan, Time, Timeline
+from streamtu.analyses.scan.records import ChangePoint, Scan, Timeline
 from streamtu.analyses.scan.search import Cut, Search
-from streamtu.analyses.scan.tracks import tracks_of
 from streamtu.analyses.summaries.api import contents_of
 from streamtu.analyses.summaries.contents import Contents, Reading, read_contents
-from streamtu.analyses.summaries.opening import open_keyed
+from streamtu.analyses.summaries.opening import open_keyed, time_of
+from streamtu.analyses.summaries.tracks import tracks_of
 from streamtu.core.contrasts import total
 from streamtu.core.errors import InputError, check_between
 from streamtu.core.summary import Summary
@@ -37,7 +36,6 @@ from streamtu.sources.sample import column_names
 
 _SHORT_UNITS = 4
 _ENGINE = Engine()
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def scan(
@@ -140,7 +138,7 @@ def _scanned(contents: Contents, reading: Reading | None, alpha: float, toleranc
         changes.append(
             ChangePoint(
                 row=row,
-                time=_time(time, contents.is_timestamp),
+                time=time_of(time, contents.is_timestamp),
                 pvalue=min(lead.finding.pvalue for lead in leads),
                 findings=tuple(lead.finding for lead in leads),
                 changed_columns=list(dict.fromkeys(name for lead in leads for name in lead.finding.columns)),
@@ -171,7 +169,7 @@ def _scanned(contents: Contents, reading: Reading | None, alpha: float, toleranc
             times=None if contents.time is None else contents.times,
             is_timestamp=contents.is_timestamp,
             places=tuple(kept_places),
-            tracks=tracks_of(sketch, units, foremost, unsteady),
+            tracks=tracks_of(sketch, units, foremost, contents.labels, unsteady),
             pictures=tuple(pictures),
             script=call,
         ),
@@ -235,11 +233,3 @@ def _stored_row(reading: Reading, place: int) -> tuple[int, float]:
         return place, math.nan
     keyed = reading.source.keyed
     return keyed.stored_row(place), float(keyed.read(place, place + 1)[0, -1])
-
-
-def _time(value: float, is_timestamp: bool) -> Time:
-    if not math.isfinite(value):
-        return None
-    if not is_timestamp:
-        return value
-    return (_EPOCH + timedelta(seconds=value)).replace(tzinfo=None).isoformat(" ")

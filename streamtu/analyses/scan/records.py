@@ -8,6 +8,7 @@ import numpy as np
 from streamtu.analyses.compare.records import Finding
 from streamtu.analyses.exhibits import Picture
 from streamtu.analyses.results import Input
+from streamtu.analyses.summaries.tracks import Track
 from streamtu.core.records import Record, Reportable
 
 Time = str | float | None  # ISO text in UTC, or the number that the time column holds
@@ -36,15 +37,6 @@ class ChangePoint(Record):
     pvalue: float
     findings: tuple[Finding, ...]
     changed_columns: list[str | int]
-
-
-class Track(NamedTuple):
-    """One column along the units."""
-
-    finding: Finding | None  # that it shows, or None for a column that did not change
-    name: str | int | None
-    measure: str  # "quartiles", "share", "missing" or "score"
-    values: np.ndarray  # (3, units) for quartiles, and otherwise (1, units)
 
 
 class Timeline(NamedTuple):

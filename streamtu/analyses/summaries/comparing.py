@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from streamtu.analyses.summaries.adding import check_alike, joint_labels
 from streamtu.analyses.summaries.contents import Contents, read_contents
 from streamtu.analyses.summaries.opening import Names, open_like
 from streamtu.core.errors import InputError
+from streamtu.core.summary import Summary
 from streamtu.engine.graph import single_threaded_blas
 from streamtu.engine.options import Engine
 from streamtu.inference.held_out import held_out_evidence, in_even_runs
@@ -38,25 +40,43 @@ def compare_summaries(
     call: str,
 ) -> Comparison:
     """`summaries` has None for a sample of rows, which is read with the other's sketch."""
+    settings = with_summaries_group(settings, summaries)
+    exclude = [*(exclude or ()), *(name for each in samples if isinstance(each, Sample) for name in each.exclude or ())]
+    with ExitStack() as stack, single_threaded_blas():
+        sides, sources = read_alike(stack, samples, summaries, settings.group, engine)
+        return _concluded(sides, sources, (columns, exclude), settings, tolerance, call)
+
+
+def with_summaries_group(settings: Settings, summaries: Sequence[Contents | None]) -> Settings:
     model = next(each for each in summaries if each)
     if settings.group is not None and model.group is None:
         raise InputError(f"the summary of {model.input.name} was made without group=: summarise its rows again with it")
-    group = model.group if settings.group is None else settings.group
-    settings = Settings(alpha=settings.alpha, shuffle=settings.shuffle, group=group)
-    exclude = [*(exclude or ()), *(name for each in samples if isinstance(each, Sample) for name in each.exclude or ())]
+    return replace(settings, group=model.group if settings.group is None else settings.group)
 
+
+def read_alike(
+    stack: ExitStack, samples: Sequence[Any], summaries: Sequence[Contents | None], group: Any, engine: Engine
+) -> tuple[list[Contents], list[Source | None]]:
+    """Each sample's contents, and the source of each that has rows, which is open until the stack closes."""
+    model = next(each for each in summaries if each)
     sides, sources = [], list[Source | None]()
-    with ExitStack() as stack, single_threaded_blas():
-        for role, sample, contents in zip("XY", samples, summaries, strict=True):
-            source = None
-            if contents is None:
-                opened = stack.enter_context(open_like(sample, model.basis, model.input, "group", group, role))
-                reading = read_contents(opened, model.basis, engine, seed=0, is_grouped=group is not None)
-                contents, source = reading.contents, opened.source
-            sides.append(contents)
-            sources.append(source)
-        check_alike(*sides)
-        return _concluded(sides, sources, (columns, exclude), settings, tolerance, call)
+    for index, (sample, contents) in enumerate(zip(samples, summaries, strict=True)):
+        source = None
+        if contents is None:
+            role = "XYZ"[index] if len(samples) <= 3 else f"sample {index + 1}"
+            opened = stack.enter_context(open_like(sample, model.basis, model.input, "group", group, role))
+            contents = read_contents(opened, model.basis, engine, seed=0, is_grouped=group is not None).contents
+            source = opened.source
+        check_alike(model, contents)
+        sides.append(contents)
+        sources.append(source)
+    return sides, sources
+
+
+def has_few_groups(settings: Settings, samples: list[Summary]) -> bool:
+    """By Kish's effective number of units."""
+    fewest = min(each.counts.sum() ** 2 / np.square(each.counts).sum() for each in samples)
+    return settings.group is not None and fewest < FEWEST_EFFECTIVE_ROWS
 
 
 def _tested(sides: list[Contents], columns: Names, exclude: Names) -> np.ndarray:
@@ -125,12 +145,11 @@ def _concluded(
     drawn = [pictures.picture_of(findings, lead, []) for lead in leads[:MOST_PICTURES]]
 
     remarks = copies_remarks(copies)
-    effective_units = min(each.counts.sum() ** 2 / np.square(each.counts).sum() for each in units)
-    has_few_groups = settings.group is not None and effective_units < FEWEST_EFFECTIVE_ROWS
-    if has_few_groups:
+    is_few = has_few_groups(settings, units)
+    if is_few:
         remarks.append(Remark("few groups"))
     return Comparison(
-        verdict="changed" if pvalue <= alpha else "inconclusive" if unsteady or has_few_groups else "no change found",
+        verdict="changed" if pvalue <= alpha else "inconclusive" if unsteady or is_few else "no change found",
         pvalue=pvalue,
         findings=tuple(lead.finding for lead in leads),
         changed_columns=list(dict.fromkeys(name for lead in leads for name in lead.finding.columns)),

@@ -120,7 +120,7 @@ def read_contents(
         own_units = runs.edges(0).searchsorted(pilot.positions, "right") - 1
         if is_grouped:
             own_units = deal(keys, len(keys), basis.seed, runs.count)
-        reduction = without_pilot(sketch, read.units, pilot, own_units)
+        reduction = without_pilot(sketch, read.units, pilot.values, own_units)
     contents = Contents(
         basis=basis,
         input=input_of(source),

@@ -1,7 +1,9 @@
 """Opening one sample, with a column that is set apart because it holds each row's time, group or sample."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from streamtu.analyses.summaries.contents import Basis
 
 MOST_SORTED_CELLS = 2**26
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 Names = Sequence[str | int] | None
 
 
@@ -152,3 +155,12 @@ def sorted_by_time(source: Grouped) -> Grouped:
     held = Reordered(keyed, values, np.argsort(values[:, -1], kind="stable"))
     held.left_out, held.notes = keyed.left_out, keyed.notes
     return Grouped(held)
+
+
+def time_of(value: float, is_timestamp: bool) -> str | float | None:
+    """A key as results give it: ISO text in UTC for a timestamp."""
+    if not math.isfinite(value):
+        return None
+    if not is_timestamp:
+        return value
+    return (_EPOCH + timedelta(seconds=value)).replace(tzinfo=None).isoformat(" ")

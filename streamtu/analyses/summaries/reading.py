@@ -16,7 +16,7 @@ from streamtu.engine.options import Engine
 from streamtu.inference.held_out import Reduction
 from streamtu.sketch import repeats
 from streamtu.sketch.pilot import STRETCHES, Pilot
-from streamtu.sketch.views import Sketch, Tally
+from streamtu.sketch.views import Sketch
 from streamtu.sources.arrays import ArraySource
 from streamtu.sources.base import Source
 from streamtu.sources.grouped import Grouped
@@ -84,21 +84,21 @@ def read_units(source: Source, sketch: Sketch, runs: Runs, engine: Engine) -> Re
     """The key of a `Grouped` source names each row's group if the runs are dealt, and otherwise gives its time."""
     merged = reduce(_Reader(sketch, runs), [source], scheme_of(source, sketch, runs), engine)
     sums = {name: patch.values for name, patch in merged.items()}
-    kept = [values for name, values in sums.items() if name.startswith("hashes")]
+    units, hashes = gathered(sums)
     first, total, dated = sums["times"].T
     return Read(
-        units=Summary(sums["rows"], np.hstack([sums[name] for name in _TALLIES])),
-        hashes=repeats.tallied([each[:, 0] for each in kept], [each[:, 1] for each in kept]),
+        units=units,
+        hashes=hashes,
         first_times=np.where(dated > 0, first, np.nan),
         mean_times=total / np.where(dated > 0, dated, np.nan),
     )
 
 
-def without_pilot(sketch: Sketch, units: Summary, pilot: Pilot, own_units: np.ndarray) -> Reduction:
+def without_pilot(sketch: Sketch, units: Summary, pilot_rows: np.ndarray, own_units: np.ndarray) -> Reduction:
     """`own_units` has the unit of each of the pilot's rows."""
     order = np.argsort(own_units, kind="stable")
     edges = own_units[order].searchsorted(np.arange(len(units) + 1))
-    fitted = sketch.summarise(pilot.values[order], edges)
+    fitted = sketch.summarise(pilot_rows[order], edges)
     return Reduction(units, Summary(units.counts - fitted.counts, units.sums - fitted.sums))
 
 
@@ -112,8 +112,17 @@ def fitted_contrasts(sketch: Sketch, pilot: Pilot) -> np.ndarray:
     return is_fitted & (contrasts.kind != "missing")
 
 
-def tally_sums(tally: Tally, first: int, suffix: str = "") -> Sums:
-    return {f"{name}{suffix}": Patch(first, getattr(tally, name)) for name in _TALLIES}
+def tally_sums(tally: HashingTally, rows: Patch, piece: Piece, suffix: str = "") -> Sums:
+    """What a task returns of one sample, whose units have these rows."""
+    sums = {f"{name}{suffix}": Patch(rows.first, getattr(tally, name)) for name in _TALLIES}
+    return sums | {f"rows{suffix}": rows, f"hashes{suffix} {piece.start}": Patch(0, repeats.tallied(tally.hashes))}
+
+
+def gathered(sums: dict[str, np.ndarray], suffix: str = "") -> tuple[Summary, np.ndarray]:
+    """A sample's units and its hashes, from the merged `tally_sums`."""
+    kept = [values for name, values in sums.items() if name.startswith("hashes")]
+    units = Summary(sums[f"rows{suffix}"], np.hstack([sums[f"{name}{suffix}"] for name in _TALLIES]))
+    return units, repeats.tallied([each[:, 0] for each in kept], [each[:, 1] for each in kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,8 +147,4 @@ class _Reader:
                 is_dated = np.isfinite(keys)
                 dated = np.stack([np.where(is_dated, keys, 0), is_dated], dtype=float)
                 times[first : first + len(edges) - 1, 1:] += sums_between(dated, edges).T
-        return tally_sums(tally, cutter.first) | {
-            "rows": Patch(cutter.first, cutter.counts),
-            "times": Patch(cutter.first, times),
-            f"hashes {piece.start}": Patch(0, repeats.tallied(tally.hashes)),
-        }
+        return tally_sums(tally, Patch(cutter.first, cutter.counts), piece) | {"times": Patch(cutter.first, times)}

@@ -1,12 +1,14 @@
-"""The columns along the units, for a scan's timeline."""
+"""Some columns in each unit, for a scan's timeline or for several samples side by side."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from streamtu.analyses.compare.distributions import Histograms, Numbers
-from streamtu.analyses.compare.findings import Lead
-from streamtu.analyses.scan.records import Track
+from streamtu.analyses.compare.findings import Labels, Lead
+from streamtu.analyses.compare.labels import label_texts
+from streamtu.analyses.compare.records import Finding
 from streamtu.core.summary import Summary
 from streamtu.sketch.views import Sketch
 
@@ -14,7 +16,21 @@ MOST_TRACKS, QUIET_TRACKS = 8, 3
 _SEEN_IN_QUARTILES = ("shift", "scale", "spread")
 
 
-def tracks_of(sketch: Sketch, units: Summary, leads: Sequence[Lead], unsteady: Sequence[int]) -> tuple[Track, ...]:
+class Track(NamedTuple):
+    finding: Finding | None  # that it shows, or None for a column that did not change
+    name: str | int | None
+    measure: str  # "quartiles", "share", "missing" or "score"
+    values: np.ndarray  # (3, units) for quartiles, and otherwise (1, units)
+    label: str | None = None  # whose share it is
+
+    @property
+    def is_share(self) -> bool:
+        return self.measure in ("share", "missing")
+
+
+def tracks_of(
+    sketch: Sketch, units: Summary, leads: Sequence[Lead], labels: Labels, unsteady: Sequence[int] = ()
+) -> tuple[Track, ...]:
     """One for each thing that the leads show or, without any, for the first numbers, the unsteady ones foremost."""
     columns = sketch.columns
     tracks: dict[tuple[tuple[int, ...], str], Track] = {}
@@ -31,7 +47,12 @@ def tracks_of(sketch: Sketch, units: Summary, leads: Sequence[Lead], unsteady: S
         else:
             rows = own.rows(units)
             values = (own.sums(units.sums) / np.where(rows > 0, rows, np.nan)).T
-        tracks[lead.columns, measure] = Track(lead.finding, None, measure, values)
+        label = None
+        if own.kind[0] == "label":
+            category = channel - len(columns.cuts)
+            texts = label_texts(columns.codes[category], labels[int(columns.categories[category])])
+            label = texts[own.features[0] - sketch.offsets[channel]]
+        tracks[lead.columns, measure] = Track(lead.finding, None, measure, values, label)
     if tracks:
         return tuple(tracks.values())
     channels = sorted(range(len(columns.numbers)), key=lambda channel: columns.owners[channel] not in unsteady)

@@ -1,0 +1,1 @@
+"""`compare` for more than two samples, or for the parts of one table."""
