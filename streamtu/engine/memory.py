@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from streamtu.core.errors import InputError
@@ -82,6 +83,7 @@ def read_bytes(piece: Piece, row_bytes: Sequence[int]) -> int:
     return sum((stop - start) * size for (start, stop), size in zip(piece.reads, row_bytes, strict=True))
 
 
+@cache
 def machine_bytes() -> float:
     """This machine's memory, or its container's. Windows does not tell it this way, and has no limit but the budget."""
     if os.name != "posix":

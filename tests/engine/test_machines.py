@@ -96,3 +96,9 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_calls_from_threads_and_from_a_forked_process_give_the_bits_of_a_lone_one():
     subprocess.run([sys.executable, "-c", CALLS], env=os.environ | {"OPENBLAS_NUM_THREADS": "2"}, check=True)
+
+
+def test_the_machine_is_asked_for_its_memory_once(monkeypatch):
+    known = memory.machine_bytes()
+    monkeypatch.setattr(memory, "container_bytes", lambda root: pytest.fail("asked again"))
+    assert memory.machine_bytes() == known
