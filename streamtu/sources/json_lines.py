@@ -1,14 +1,16 @@
 """Text with one JSON object a line."""
 
+import io
 import json
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
+from types import NoneType
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 
 from streamtu.core.errors import InputError
 from streamtu.sources.base import BATCH_BYTES, Source
@@ -39,56 +41,45 @@ def _batches(file: Location, encoding: str | None, problems: dict[str, str]) -> 
     head, encoding, _ = read_head(file, encoding)
     if head.lstrip().startswith("["):
         raise InputError(f"{file.name} is one JSON array: save it as JSON Lines, with one object a line")
-    texts: dict[str, pa.DataType] = {}
-    line = 1
+    first = 1
     with unchanged(file), open_bytes(file) as stream:
-        for block in _whole_lines(pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf_8")):
-            try:
-                table = _parse(block, texts)
-                # Arrow takes text for a time only if it has whole seconds, which can vary from block to block.
-                if times := [field.name for field in table.schema if pa.types.is_timestamp(field.type)]:
-                    texts |= dict.fromkeys(times, pa.string())
-                    table = _parse(block, texts).select(table.column_names)
-            except pa.ArrowInvalid:
-                table = _parse_each_line(block, line, file.name, problems)
-            yield from ((f"{file.name} from line {line:,}", batch) for batch in table.to_batches())
-            line += block.count(b"\n")
+        text = io.TextIOWrapper(stream, encoding)
+        while lines := text.readlines(BATCH_BYTES // 16):  # as objects, they take far more room
+            records = list(_records(lines, first, file.name))
+            keys = dict.fromkeys(chain.from_iterable(records))
+            columns = {key: _column(key, records, problems) for key in keys}
+            rows = pa.record_batch([pa.nulls(len(records))], [""]).select([])  # they count even without a field
+            yield f"{file.name} from line {first:,}", pa.record_batch(columns) if columns else rows
+            first += len(lines)
 
 
-def _whole_lines(stream: Any) -> Iterator[bytes]:
-    rest: list[bytes] = []
-    while block := stream.read(BATCH_BYTES):
-        lines, newline, tail = block.rpartition(b"\n")
-        if newline:
-            yield b"".join([*rest, lines, newline])
-            rest.clear()
-        rest.append(tail)
-    if any(map(bytes.strip, rest)):
-        yield b"".join(rest)
-
-
-def _parse(block: bytes, types: dict[str, pa.DataType]) -> pa.Table:
-    reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
-    return pyarrow.json.read_json(pa.BufferReader(block), reading, pyarrow.json.ParseOptions(pa.schema(types)))
-
-
-def _parse_each_line(block: bytes, first_line: int, name: str, problems: dict[str, str]) -> pa.Table:
-    """Arrow refuses the NaN that Python writes, fails a whole block for one field of mixed types, and names no line."""
-    records = []
-    for number, line in enumerate(block.split(b"\n"), first_line):
+def _records(lines: list[str], first: int, name: str) -> Iterator[dict[str, Any]]:
+    """Python's parser, since Arrow's refuses the NaN that Python writes, and fails whole for a field of mixed types."""
+    for number, line in enumerate(lines, first):
+        line = line.removeprefix("\ufeff").strip()
+        if not line:
+            continue
         try:
-            records += [dict(**json.loads(line))] if line.strip() else []
-        except (ValueError, TypeError):
-            shown = line[:60].decode(errors="replace")
-            raise InputError(f"line {number:,} of {name} is not one whole JSON object: {shown!r}") from None
-    columns = {}
-    for key in dict.fromkeys(key for record in records for key in record):
-        try:
-            columns[key] = pa.array([record.get(key) for record in records])
-        except (pa.ArrowException, OverflowError) as error:
-            columns[key] = pa.nulls(len(records))
-            problems.setdefault(key, f"mixes types ({error}): give it one type, or name it in exclude=")
-    return pa.table(columns)
+            record = json.loads(line)
+        except ValueError:
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(f"line {number:,} of {name} is not one whole JSON object: {line[:60]!r}")
+        yield record
+
+
+def _column(key: str, records: list[dict[str, Any]], problems: dict[str, str]) -> pa.Array:
+    cells = [record.get(key) for record in records]
+    if set(map(type, cells)) - {NoneType} == {dict}:  # left out, whatever they hold
+        return pa.nulls(len(cells), pa.struct([]))
+    try:
+        return pa.array(cells, from_pandas=True)  # so NaN is missing among texts too
+    except OverflowError:
+        problem = "holds integers that do not fit in 64 bits with a sign: put them in quotes"
+    except (pa.ArrowException, UnicodeError) as error:
+        problem = f"mixes types ({error}): give it one type"
+    problems.setdefault(key, f"{problem}, or name it in exclude=")
+    return pa.nulls(len(cells))
 
 
 def _quoted_numbers(table: Table) -> list[str | int]:

@@ -3,6 +3,9 @@
 import gzip
 import json
 import sqlite3
+import struct
+import uuid
+import zlib
 
 import adbc_driver_sqlite.dbapi
 import dask.dataframe as dd
@@ -13,7 +16,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
-from deltalake import DeltaTable, write_deltalake
+from deltalake import DeltaTable, QueryBuilder, write_deltalake
 
 import streamtu as tu
 from streamtu import InputError, Sample
@@ -143,6 +146,7 @@ def test_json_lines_whose_fields_change_along_the_file(tmp_path, monkeypatch):
         ('{"v": 1}\n{"v": 2', "line 2 of .* not one whole JSON object"),
         ('{"v": 1}\n{"v": "x"}\n', "'v' of .* mixes types.*'x'"),
         ('[{"v": 1}]', "one JSON array"),
+        ('{"v": 18446744073709551615}\n{"v": 18446744073709551614}', "do not fit in 64 bits"),
         ("", "empty"),
     ],
 )
@@ -184,3 +188,45 @@ def test_a_database_file_is_named_as_one(tmp_path):
     for name, kind in [("t.db", "SQLite"), ("t.duck", "DuckDB")]:
         with pytest.raises(InputError, match=f"is a {kind} database"):
             table_of(tmp_path / name)
+
+
+def add_commit(table, *actions):
+    (table / "_delta_log" / f"{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+
+def first_action(table, kind):
+    actions = map(json.loads, (table / "_delta_log" / f"{0:020}.json").read_text().splitlines())
+    return next(action[kind] for action in actions if kind in action)
+
+
+def test_a_delta_table_with_a_deletion_vector_is_refused_and_a_query_on_it_is_read(tmp_path):
+    write_deltalake(tmp_path, pa.table({"v": [1.0, 2.0, 3.0]}), configuration={"delta.enableDeletionVectors": "true"})
+    # Row 1 as a portable Roaring bitmap, in a file as the Delta protocol lays it out.
+    bitmap = struct.pack("<IQI IIHHIH", 1681511377, 1, 0, 12346, 1, 0, 0, 16, 1)
+    stored = struct.pack(">BI", 1, len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
+    (tmp_path / f"deletion_vector_{uuid.UUID(int=0)}.bin").write_bytes(stored)
+    vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1, "sizeInBytes": len(bitmap), "cardinality": 1}
+    file = first_action(tmp_path, "add")
+    removal = {"path": file["path"], "dataChange": True}
+    add_commit(tmp_path, {"remove": removal}, {"add": file | {"deletionVector": vector}})
+    with pytest.raises(InputError, match="uses Delta's deletionVectors"):
+        table_of(tmp_path)
+    assert table_of(QueryBuilder().register("t", DeltaTable(tmp_path)).execute("select * from t")) == {"v": [1, 3]}
+
+
+def test_a_delta_table_with_a_renamed_column_is_refused(tmp_path):
+    write_deltalake(tmp_path, pa.table({"old": [1.0, 2.0]}))
+    metadata = first_action(tmp_path, "metaData")
+    mapping = {"delta.columnMapping.id": 1, "delta.columnMapping.physicalName": "old"}
+    field = {"name": "new", "type": "double", "nullable": True, "metadata": mapping}
+    metadata["schemaString"] = json.dumps({"type": "struct", "fields": [field]})
+    metadata["configuration"] = {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "1"}
+    add_commit(tmp_path, {"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}}, {"metaData": metadata})
+    with pytest.raises(InputError, match="uses Delta's columnMapping"):
+        table_of(tmp_path)
+
+
+def test_json_lines_with_nan_among_texts_and_with_odd_nested_objects(tmp_path):
+    records = [{"tail": "N1", "extra": {"a": 1}}, {"tail": np.nan, "extra": {"a": "x"}}]
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)), encoding="utf-8-sig")
+    assert table_of(tmp_path / "t.jsonl") == {"tail": ["N1", None]}
