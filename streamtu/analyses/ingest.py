@@ -140,7 +140,7 @@ def _check_target(location: Location, path: Path, samples: Sequence[Any], append
         given = getattr(getattr(given, "store", None), "root", given) if hasattr(given, "store_path") else given
         if isinstance(given, str | os.PathLike):
             origin = Path(Location(given).path).resolve()
-            if origin.is_relative_to(path) or path.is_relative_to(origin):
+            if origin.is_relative_to(path) or Location(given).covers(location.path):
                 raise InputError(f"{location.name} would be written over or into an input: choose another path")
 
 

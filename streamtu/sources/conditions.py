@@ -151,7 +151,8 @@ def _ends(span: slice) -> list[tuple[str, Any]]:
 
 
 def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float | np.floating) and value != value)
+    """None, NaN, and the NaT and NA of NumPy and pandas. Text that is spelt like one of them is not."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "NaN", "NaT", "<NA>")
 
 
 def _is_time(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """A Parquet file, a folder or pattern of them, or a Delta table: its files, and those that a condition needs."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -59,7 +60,7 @@ class Lake:
         for condition in conditions:
             for key in self.keys:
                 if key_of(key.name) == key_of(condition.column):
-                    met[key.name] = condition.test(self._values(key))
+                    met[key.name] = condition.test(self._values(key)) | self._stored_inside(key)
                     chosen &= met[key.name]
         files = [file for file, keep in zip(self.files, chosen, strict=True) if keep]
         if met and met.keys() & set(read_footer(self.location, (files or self.files)[0])[0].schema.names):
@@ -72,6 +73,12 @@ class Lake:
                 f"the values of {name!r} include {listed(list(values))}"
             )
         return files
+
+    def _stored_inside(self, key: Field) -> np.ndarray:
+        """Whether each file has a column in place of a folder for this key, as those from before it was a key do."""
+        unplaced = [file for file in self.files if key.unfit and file.partition[str(key.name)] is None]
+        holding = {file.path for file, footer, _ in self._footers(unplaced) if key.name in footer.schema.names}
+        return np.array([file.path in holding for file in self.files])
 
     def _values(self, key: Field) -> pa.Array:
         return pa.array([file.partition.get(str(key.name)) for file in self.files], key.type)
@@ -102,7 +109,15 @@ class Lake:
         notes = list(self.notes)
         if gained := [name for name in schema.fields if name not in schema.everywhere]:
             notes.append(f"only some files of {self.name} have {listed(gained)}, read as missing in the others")
+            fields = _with_one_spelling(fields, gained)
         return [ParquetSource(self.location, list(parts.values()), fields, notes) for parts in chosen]
+
+
+def _with_one_spelling(fields: list[Field], gained: list[str]) -> list[Field]:
+    """`Delay` in some files and `delay` in others would be two half-empty columns, so neither may be used."""
+    counts = Counter(map(key_of, gained))
+    problem = "is spelt in several ways by its files: give it one spelling, or name it in exclude="
+    return [replace(field, problem=problem) if counts[key_of(field.name)] > 1 else field for field in fields]
 
 
 def open_lake(location: Location) -> Lake:

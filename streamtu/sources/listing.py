@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow.fs
@@ -42,18 +43,37 @@ def list_files(location: Location) -> list[File]:
         if root in found:
             return [File(root, "", location.name, *found[root])]
         relative = {path.removeprefix(f"{root}/"): path for path in found}
-        _refuse_old_rows(location, root, list(relative))
+        matches = re.compile(glob_translate(pattern) if pattern else "").match
+        visible = [name for name in relative if not _is_hidden(name)]
+        shown = [name for name in visible if matches(name)]
+        _refuse_old_rows(location, root, list(relative), shown)
+        if deep:
+            unread = {str(parent) for name in visible if not matches(name) for parent in PurePosixPath(name).parents}
+        else:
+            unread = _folders_in(location, root)
     folder = location.name.rstrip("/").removesuffix(pattern).rstrip("/")
-    matches = re.compile(glob_translate(pattern) if pattern else "").match
-    shown = [
-        name for name in relative if matches(name) and not re.search(r"(^|/)[._][^/=]*(/|$)|(/|\$folder\$)$", name)
-    ]
+    if passed_over := [name for name in sorted(unread) if matches(name) and not _is_hidden(name)]:
+        raise InputError(
+            f"{location.name} matches the folder {passed_over[0]}, but not its files: add /** to the pattern to read "
+            "the folders' files, or narrow it to files alone"
+        )
     if pattern and not shown:
         raise InputError(f"no file matches {location.name}")
     return [
         File(relative[name], name, f"{folder}/{name}" if folder else name, *found[relative[name]])
         for name in sorted(shown, key=natural_order)
     ]
+
+
+def _is_hidden(name: str) -> bool:
+    return bool(re.search(r"(^|/)[._][^/=]*(/|$)|(/|\$folder\$)$", name))
+
+
+def _folders_in(location: Location, root: str) -> set[str]:
+    if not location.remote:
+        return {entry.name for entry in os.scandir(root or "/") if entry.is_dir()}
+    entries = location.filesystem()[0].ls(root, detail=True)
+    return {PurePosixPath(entry["name"]).name for entry in entries if entry["type"] == "directory"}
 
 
 def natural_order(name: str) -> tuple[str, str]:
@@ -100,12 +120,13 @@ def _modified(facts: dict[str, Any]) -> float:
     return when.timestamp() if isinstance(when, datetime) else when if isinstance(when, int | float) else 0
 
 
-def _refuse_old_rows(location: Location, root: str, names: list[str]) -> None:
+def _refuse_old_rows(location: Location, root: str, names: list[str], shown: list[str]) -> None:
     """Table formats keep superseded files beside the current ones, and only their logs tell which is which."""
     filesystem = location.filesystem()[0]
     table = re.sub(r"(/[^/]*=[^/]*)+$", "", root)  # the folder may be one of a table's partitions
     for marker, kind in _KEEPS_OLD_ROWS.items():
-        if any(f"/{marker}/" in f"/{name}" for name in names) or filesystem.exists(f"{table}/{marker}"):
+        tables = tuple({name.partition(f"{marker}/")[0] for name in names if f"/{marker}/" in f"/{name}"})
+        if any(name.startswith(tables) for name in shown) or filesystem.exists(f"{table}/{marker}"):
             way_out = (
                 "name the table's own folder, and use where=" if marker == "_delta_log" else "export it to Parquet"
             )

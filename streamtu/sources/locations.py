@@ -47,6 +47,20 @@ class Location:
             filesystem, path = self.filesystem()
             return filesystem.exists(f"{path.rstrip('/')}/{name}")
 
+    def covers(self, path: str | os.PathLike[str]) -> bool:
+        """Whether what is written to a local path would replace this input, or become part of it."""
+        from fsspec.utils import glob_translate
+
+        if self.remote:
+            return False
+        target, own = Path(Location(path).path), Path(self.path)
+        if not self.is_pattern:
+            return target.resolve().is_relative_to(own.resolve())
+        # A path may be named through a link, and may be a folder whose files would match.
+        places = [place for named in (target, target.resolve()) for place in (named / "file", named, *named.parents)]
+        patterns = [glob_translate(pattern.as_posix()) for pattern in (own, own.resolve())]
+        return any(re.match(pattern, place.as_posix()) for pattern in patterns for place in places)
+
     def __repr__(self) -> str:
         return f"Location({self.name!r})"
 
@@ -116,9 +130,8 @@ class Location:
 
 def check_outside(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]], what: str) -> None:
     """Refuse to write over an input, or into one that is a folder."""
-    target = Path(Location(path).path).resolve()
     for location in map(Location, inputs):
-        if not location.remote and target.is_relative_to(Path(location.path).resolve()):
+        if location.covers(path):
             raise InputError(f"cannot write {what} to {path}: it is one of the inputs, or lies inside {location.name}")
 
 

@@ -14,9 +14,11 @@ import zarr
 from zarr.storage import ZipStore
 
 import streamtu as tu
+from streamtu import InputError
 from streamtu.cli.main import main
 from streamtu.core.scratch import scratch_folder
 from streamtu.engine.cluster import Parcel
+from streamtu.sources.locations import check_outside
 from tests.sources.helpers import opened, saved, table_of
 
 VALUES = np.random.default_rng(0).normal(size=(100, 3))
@@ -110,3 +112,15 @@ def test_nothing_is_written_inside_an_input(tmp_path, capsys, option, name):
     assert main(["test", "mmd", str(lake), str(lake), option, str(tmp_path / "link" / name)]) == 2
     assert "lies inside" in capsys.readouterr().err
     assert os.listdir(lake) == ["0.parquet"]
+
+
+def test_nothing_is_written_where_an_input_pattern_would_match_it(tmp_path):
+    saved(tmp_path / "lake/1.parquet", {"v": [1.0, 2.0]})
+    (tmp_path / "link").symlink_to(tmp_path / "lake")
+    for target in ("lake/1.parquet", "link/1.parquet"):
+        with pytest.raises(InputError, match="one of the inputs"):
+            check_outside(tmp_path / target, [tmp_path / "lake/*.parquet"], "the report")
+    for pattern in ("lake/*", "lake/**", "*/*"):
+        with pytest.raises(InputError, match="into an input"):
+            tu.ingest(tmp_path / pattern, tmp_path / "lake/out.zarr")
+    assert tu.ingest(tmp_path / "lake/*.parquet", tmp_path / "lake/out.zarr").rows == 2

@@ -164,3 +164,39 @@ def test_a_file_that_is_replaced_during_a_run_is_named(tmp_path):
         saved(tmp_path / "t.parquet", {"v": np.ones(5) * 2})
         with pytest.raises(InputError, match="changed while"):
             source.read(0, 5)
+
+
+def test_a_key_that_older_files_hold_as_a_column_chooses_their_rows_too(tmp_path):
+    saved(tmp_path / "month=1/0.parquet", {"v": [1.0, 2.0], "day": [8, 9]})
+    saved(tmp_path / "month=2/day=8/0.parquet", {"v": [3.0]})
+    saved(tmp_path / "month=2/day=9/0.parquet", {"v": [4.0]})
+    saved(tmp_path / "month=3/0.parquet", {"v": [5.0]})
+    for day, values in [(8, [1, 3]), (slice(9, None), [2, 4]), (None, [5])]:
+        assert table_of(Sample(tmp_path, where={"day": day}, columns="v")) == {"v": values}
+
+
+def test_a_column_that_files_spell_in_two_ways_is_refused(tmp_path):
+    saved(tmp_path / "1.parquet", {"Delay": [1.0, 2.0], "v": [1, 2]})
+    saved(tmp_path / "2.parquet", {"delay": [3.0, 5.0], "v": [4, 3]})
+    with pytest.raises(InputError, match="spelt in several ways"):
+        table_of(Sample(tmp_path, where={"delay": slice(0, None)}, columns="delay"))
+    assert table_of(Sample(tmp_path, exclude="delay")) == {"v": [1, 2, 4, 3]}
+
+
+@pytest.mark.parametrize("scheme", ["", "local://"])
+@pytest.mark.parametrize("pattern", ["a/*.parquet", "*/*.parquet"])
+def test_a_pattern_does_not_pass_over_a_folder_that_it_matches(tmp_path, scheme, pattern):
+    saved(tmp_path / "a/1.parquet", {"v": [1.0]})
+    saved(tmp_path / "a/2.parquet/part-0.parquet", {"v": [2.0]})  # as Spark writes
+    with pytest.raises(InputError, match=r"matches the folder .*2\.parquet"):
+        table_of(f"{scheme}{tmp_path}/{pattern}")
+    assert table_of(f"{scheme}{tmp_path}/**/*.parquet") == {"v": [1, 2]}
+
+
+def test_a_delta_table_that_a_pattern_does_not_reach_is_no_obstacle(tmp_path):
+    saved(tmp_path / "day=1/0.parquet", {"v": [1.0]})
+    saved(tmp_path / "other/0.parquet", {"v": [2.0]})
+    saved(tmp_path / "other/_delta_log/0.checkpoint.parquet", {"v": [0.0]})
+    assert table_of(tmp_path / "day=*/*.parquet")["v"] == [1]
+    with pytest.raises(InputError, match="a Delta table"):
+        table_of(tmp_path / "*/*.parquet")
