@@ -154,15 +154,25 @@ def delay(options):
         rows = independent(np.random.default_rng([3, seed]), 17_000)
         rows[15_000:, 0] += 0.5
         updates.append(tu.Monitor(rows[:5000], rng=seed).update(rows[5000:]))
+    missed = sum(not update.alarm for update in updates)
+    updates = [update for update in updates if update.alarm]
     delays = np.array([update.alarm_row + 1 - 10_000 for update in updates])
     row = [
-        len(updates),
+        options.streams,
+        missed,
         mean_and_error(delays[delays > 0]),
         np.sum(delays <= 0),
         sum(update.changed_columns == [0] for update in updates),
         f"{np.median([abs(update.change_row - 10_000) for update in updates]):.0f}",
     ]
-    header = ["Streams", "Rows to the alarm", "Alarmed early", "Named just that column", "Median error of `change_row`"]
+    header = [
+        "Streams",
+        "Not found in 2,000 rows",
+        "Rows to the alarm",
+        "Alarmed early",
+        "Named just that column",
+        "Median error of `change_row`",
+    ]
     publish("monitor-delay", header, [row])
 
 
