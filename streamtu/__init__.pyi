@@ -2,6 +2,7 @@
 from .analyses.compare.api import compare as compare
 from .analyses.compare.records import Comparison as Comparison
 from .analyses.compare.records import Finding as Finding
+from .analyses.compare.records import Segment as Segment
 from .analyses.ingest import ingest as ingest
 from .analyses.monitor.api import Monitor as Monitor
 from .analyses.monitor.events import Event as Event

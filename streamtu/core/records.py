@@ -44,6 +44,8 @@ def plain(value: Any) -> Any:
         return {name: plain(getattr(value, name)) for name in names if not name.startswith("_")}
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, slice):
+        return {"start": plain(value.start), "stop": plain(value.stop)}
     if hasattr(value, "tolist"):  # NumPy's arrays and numbers
         return plain(value.tolist())
     if isinstance(value, list | tuple):

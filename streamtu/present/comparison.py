@@ -68,6 +68,8 @@ def text(comparison: Comparison) -> str:
         lines.append(comparison.reason)
     if comparison.findings:
         lines += ["", *_finding_lines(comparison.findings)]
+    if comparison.segments:
+        lines += ["", "It is concentrated where:", *(f"  {segment.summary}" for segment in comparison.segments)]
     if comparison.notes:
         lines += ["", *comparison.notes]
     if comparison.examples:

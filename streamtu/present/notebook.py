@@ -32,6 +32,7 @@ def comparison_html(comparison: Comparison) -> str:
     rows = [_row(title(each), [f"{phrase(each)} [{percent(each.share)} of rows]"], "td") for each in shown]
     if len(comparison.findings) > len(shown):
         rows.append(_row("", [f"and {len(comparison.findings) - len(shown):,} more, which findings lists"]))
+    rows += [_row("Where", [segment.summary]) for segment in comparison.segments]
     rows += [_row("Note", [note]) for note in comparison.notes]
     rows += [_row(label, lines) for label, lines in (*input_facts(comparison.inputs), *method_facts(comparison))]
     return _framed(comparison, rows)

@@ -22,6 +22,7 @@ from streamtu.analyses.compare.weighing import Weighed, view_pvalues, weigh
 from streamtu.analyses.exhibits import MOST_PICTURES
 from streamtu.analyses.judging import Settings, judge, question_of
 from streamtu.analyses.results import Result
+from streamtu.analyses.segments.finding import find_segments
 from streamtu.analyses.several.api import compare_several
 from streamtu.analyses.summaries.api import contents_of
 from streamtu.analyses.summaries.comparing import compare_summaries
@@ -174,6 +175,7 @@ def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, toleranc
         changed_columns=list(dict.fromkeys(name for lead in leads for name in lead.finding.columns)),
         examples=rows,
         example_values=examples.example_values(findings, leads, sources[1], rows),
+        segments=tuple(find_segments(findings, leads, [pilot.source for pilot in surveyed.pilots], alpha)),
         unsteady=tuple(unsteady),
         views=views,
         two_stage=two_stage,

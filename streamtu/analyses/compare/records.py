@@ -50,6 +50,40 @@ class Finding(Record):
         return self._presenter.phrase(self)
 
 
+@dataclass(frozen=True, repr=False)
+class Segment(Record):
+    """A kind of row in which the change is concentrated.
+
+    Attributes
+    ----------
+    where
+        One label, two labels or a range of a number, as `Sample` takes them.
+    kind
+        "changed" if these rows changed, and "more" or "fewer" if it is their share that did.
+    columns
+        Those whose change it accounts for.
+    shares
+        Of X's rows and of Y's, among those that were looked at.
+    pvalue
+        From rows that did not suggest it, corrected for the segments that were tried.
+    findings
+        How its rows changed, if they did.
+    """
+
+    where: dict[str | int, Any] = field(hash=False)
+    kind: str
+    columns: tuple[str | int, ...]
+    shares: tuple[float, float]
+    pvalue: float
+    findings: tuple[Finding, ...]
+    _worded: ClassVar = ("summary",)
+
+    @property
+    def summary(self) -> str:
+        """The segment in a line."""
+        return self._presenter.text(self)
+
+
 class Stretch(NamedTuple):
     """A finding's strongest contrast along the rows of the sample that has its stretch."""
 
@@ -81,6 +115,8 @@ class Comparison(Reportable):
         The columns of those findings, in that order.
     examples, example_values
         Up to 20 rows of Y that are least like X, the clearest first, and for each a mapping of some of its values.
+    segments
+        Each `Segment` in which the change is concentrated, if it is.
     unsteady
         Differences that would be findings if the rows were independent, but that too few independent rows bear on.
     views
@@ -95,6 +131,7 @@ class Comparison(Reportable):
     changed_columns: list[str | int]
     examples: list[int]
     example_values: list[dict[str | int, Any]]
+    segments: tuple[Segment, ...]
     unsteady: tuple[Finding, ...]
     views: dict[str, float]
     two_stage: Result | None

@@ -205,6 +205,7 @@ def _concluded(
         changed_columns=_columns_of(everything),
         examples=[],
         example_values=[],
+        segments=(),
         unsteady=tuple(unsteady),
         views=view_pvalues(sketch.contrasts.view, least),
         two_stage=None,

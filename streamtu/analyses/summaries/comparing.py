@@ -155,6 +155,7 @@ def _concluded(
         changed_columns=list(dict.fromkeys(name for lead in leads for name in lead.finding.columns)),
         examples=shown,
         example_values=examples.example_values(findings, leads, sources[1], shown) if sources[1] else [],
+        segments=(),
         unsteady=tuple(unsteady),
         views=views,
         two_stage=None,

@@ -38,7 +38,10 @@ def tracks_of(
         own = sketch.contrasts.take(np.array([lead.contrast]))
         channel, kind = int(own.family[0]), lead.finding.kind
         measure = "missing" if kind == "missing" else "share" if own.is_count[0] else "score"
-        if channel < len(columns.numbers) and (kind in _SEEN_IN_QUARTILES or measure == "score"):
+        is_seen = (
+            kind in _SEEN_IN_QUARTILES or measure == "score" or (measure == "share" and lead.finding.share > 1 / 4)
+        )
+        if channel < len(columns.numbers) and is_seen:
             measure = "quartiles"
         if len(tracks) == MOST_TRACKS or (lead.columns, measure) in tracks:
             continue

@@ -1,0 +1,1 @@
+"""The segments of a comparison: the kinds of row in which its change is concentrated."""
