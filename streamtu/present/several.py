@@ -38,6 +38,8 @@ def reason(result: SeveralCompared) -> str:
     if result.verdict != "inconclusive":
         return ""
     doubted = [each.name for each in result.samples if each.verdict == "inconclusive"]
+    if not result.unsteady and result.group is None:
+        return f"No difference was found, but there are too few rows to judge {some(doubted, 5)}."
     return f"For {some(doubted, 5)}: {comparison.reason(result)}"
 
 
@@ -47,7 +49,7 @@ def notes(result: SeveralCompared) -> tuple[str, ...]:
         sentences.insert(0, f'"Was" is in the typical samples: {some(result.typical_samples, 8)}.')
     doubted = [each.name for each in result.samples if each.verdict == "inconclusive"]
     if doubted and result.verdict == "changed":
-        sentences.append(f"Too unsteady to judge: {some(doubted, 8)}.")
+        sentences.append(f"Too few rows, or too unsteady, to judge: {some(doubted, 8)}.")
     if result._tolerated:
         sentences.append(f"Within the tolerance: {counted(len(result._tolerated), 'smaller finding')}.")
     return tuple(sentences)

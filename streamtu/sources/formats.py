@@ -65,7 +65,9 @@ def _format_at(location: Location) -> str:
         filesystem, path = location.filesystem()
         if not filesystem.isfile(path):
             return "parquet"
-        start = filesystem.cat_file(path, start=0, end=16)
+        start = filesystem.cat_file(path, start=0, end=46)
+    if start[30:] == b"streamtu_summary":  # the name of a zip file's first member
+        raise InputError(f"{location.name} is a summary, which only compare and scan take: give the rows here")
     if start.startswith(b"SQLite format") or start[8:12] == b"DUCK":
         database = "DuckDB" if start[8:12] == b"DUCK" else "SQLite"
         raise InputError(f"{location.name} is a {database} database: pass a query's ADBC cursor or DuckDB relation")

@@ -86,3 +86,8 @@ def test_the_command_takes_by_or_more_files_and_draws_them(tmp_path, monkeypatch
     assert main(["compare", "a.csv", "b.csv", "c.csv", "--json", "--report", "files.html"]) == 0
     assert json.loads(capsys.readouterr().out)["changed_samples"] == ["c.csv"]
     assert "streamtu compare a.csv b.csv c.csv" in (tmp_path / "files.html").read_text(encoding="utf-8")
+
+
+def test_parts_of_a_few_rows_get_no_all_clear():
+    result = tu.compare(shops(rows=9, count=3), by="shop")
+    assert (result.verdict, "too few rows" in result.reason) == ("inconclusive", True)

@@ -138,3 +138,9 @@ def test_the_commands_summarise_days_and_compare_a_pattern_of_them(tmp_path, mon
 
 def test_the_docstrings_example_runs():
     assert doctest.testmod(api) == (0, 5)
+
+
+def test_what_needs_rows_says_so(reference, tmp_path):
+    reference.save(tmp_path / "x.summary")
+    with pytest.raises(tu.InputError, match="is a summary"):
+        tu.Monitor(tmp_path / "x.summary")

@@ -15,7 +15,7 @@ from streamtu.analyses.call import script_of
 from streamtu.analyses.compare.findings import Findings, Lead
 from streamtu.analyses.compare.leads import own_lead, settled
 from streamtu.analyses.compare.records import Finding, Illustrations
-from streamtu.analyses.compare.weighing import Weighed, unit_kind, view_pvalues
+from streamtu.analyses.compare.weighing import FEWEST_EFFECTIVE_ROWS, Weighed, unit_kind, view_pvalues
 from streamtu.analyses.job import seed_of
 from streamtu.analyses.judging import Settings
 from streamtu.analyses.several.reading import Member, Several, read_parts, read_samples, read_summaries
@@ -187,7 +187,9 @@ def _concluded(
             lead._replace(finding=replace(lead.finding, sample=name)) for lead in _absent_leads(several, index) + leads
         ]
         pvalue, leads, small = settled(leads, {"all": float(evidence.adjusted.min())}, alpha, tolerance)
-        is_doubtful = doubts or has_few_groups(settings, [members[index].reduction.every])
+        is_doubtful = (
+            doubts or rows < FEWEST_EFFECTIVE_ROWS or has_few_groups(settings, [members[index].reduction.every])
+        )
         verdict = "changed" if leads else "inconclusive" if is_doubtful else "no change found"
         own = tuple(lead.finding for lead in leads)
         compared.append(Compared(name, rows, verdict, pvalue, own, _columns_of(own)))

@@ -44,6 +44,11 @@ def compare_summaries(
     exclude = [*(exclude or ()), *(name for each in samples if isinstance(each, Sample) for name in each.exclude or ())]
     with ExitStack() as stack, single_threaded_blas():
         sides, sources = read_alike(stack, samples, summaries, settings.group, engine)
+        for side in sides:
+            if side.input.rows < FEWEST_EFFECTIVE_ROWS:
+                raise InputError(
+                    f"{side.input.name} has too few rows: {side.input.rows}, where {FEWEST_EFFECTIVE_ROWS} are needed"
+                )
         return _concluded(sides, sources, (columns, exclude), settings, tolerance, call)
 
 
