@@ -34,7 +34,7 @@ from streamtu.sketch.pilot import Pilot
 from streamtu.sources.grouped import Grouped
 from streamtu.sources.sample import column_names
 
-_SHORT_UNITS = 4
+_SHORT_UNITS = 4  # a segment of so few has none to spare
 _ENGINE = Engine()
 
 
@@ -207,12 +207,12 @@ def _findings(
 
 
 def _picture(findings: Findings, lead: Lead, reading: Reading | None, spans: list[tuple[int, int]]) -> Picture:
+    """A scatter needs some of the pilot's rows from both segments."""
     pilots = []
-    for start, stop in spans if reading else ():
-        assert reading
-        own = (reading.pilot.positions >= start) & (reading.pilot.positions < stop)
-        pilots.append(Pilot(reading.source, reading.pilot.values[own], reading.pilot.positions[own]))
-    pilots = [pilot for pilot in pilots if len(pilot.values)]
+    if reading:
+        values, positions = reading.pilot.values, reading.pilot.positions
+        sides = [(positions >= start) & (positions < stop) for start, stop in spans]
+        pilots = [Pilot(reading.source, values[own], positions[own]) for own in sides if own.any()]
     picture = picture_of(findings, lead, pilots)
     return None if isinstance(picture, Scatter) and len(pilots) < 2 else picture
 

@@ -56,16 +56,11 @@ class Search:
         return list(zip(starts, stops, strict=True))
 
     def run(self) -> list[Cut]:
-        least = -math.log(self.alpha * self.share) - _SLACK
         proposals: dict[tuple[int, int, str], Proposal | None] = {}
         while True:
             windows = self._windows()
             for start, stop, sought in windows - proposals.keys():
-                propose = self.courses.best_burst if sought == "burst" else self.courses.best_step
-                allowed = self.bins.allowed(start, stop) & (
-                    self.is_level == (sought == "level") if sought != "burst" else True
-                )
-                proposals[start, stop, sought] = propose(start, stop, allowed, least)
+                proposals[start, stop, sought] = self._propose(start, stop, sought)
             waiting = [(proposal, window) for window in windows if (proposal := proposals[window])]
             for proposal, window in sorted(waiting, reverse=True):
                 proposals[window] = None
@@ -86,6 +81,14 @@ class Search:
         for (first, last), (start, stop) in product(seeded_windows(len(self.reduction)), self.segments):
             windows |= {(max(first, start), min(last, stop), sought) for sought in ("level", "other")}
         return {window for window in windows if window[1] - window[0] >= SHORTEST_WINDOW}
+
+    def _propose(self, start: int, stop: int, sought: str) -> Proposal | None:
+        least = -math.log(self.alpha * self.share) - _SLACK
+        allowed = self.bins.allowed(start, stop)
+        if sought == "burst":
+            return self.courses.best_burst(start, stop, allowed, least)
+        kinds = self.is_level if sought == "level" else ~self.is_level
+        return self.courses.best_step(start, stop, allowed & kinds, least)
 
     def _pvalue(self, proposal: Proposal) -> float:
         """Adjusted for the contrasts and the places. It is 1 where it is plain that it exceeds alpha."""

@@ -132,7 +132,7 @@ class _Finder:
         return categories[:MOST_COLUMNS].tolist(), columns.numbers[is_free][:MOST_COLUMNS].tolist()
 
     def _segment(self, kind: str, suggestion: Suggestion, pvalue: float, indices: list[int]) -> list[Segment]:
-        """None unless it is significant, and its labels have texts."""
+        """Nothing unless it is significant, and its labels have texts."""
         if pvalue > self.alpha:
             return []
         where: dict[str | int, Any] = {}

@@ -122,11 +122,11 @@ def summarise(
     >>> past.rows, tu.compare(past, today * [1, 60, 1, 1]).changed_columns
     (10000, [1])
     """
-    model = None if like is None else contents_of(like)
-    if like is not None and model is None:
-        model = Summary.load(like)._contents if isinstance(like, str | os.PathLike) else None
-        if model is None:
-            raise InputError(f"like must be a Summary or the path of one, not {type(like).__name__}")
+    if isinstance(like, str | os.PathLike):
+        like = Summary.load(like)
+    if like is not None and not isinstance(like, Summary):
+        raise InputError(f"like must be a Summary or the path of one, not {type(like).__name__}")
+    model = like._contents if like else None
     if model and (columns is not None or exclude is not None):
         raise InputError("like= fixes the columns, so leave out columns= and exclude=")
     if model and time is None and group is None:
