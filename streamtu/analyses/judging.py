@@ -154,7 +154,7 @@ def judge(job: Job, reduced: Reduced, settings: Settings, call: str) -> Result:
 def _order_of(job: Job, reduced: Reduced, settings: Settings) -> order.Order:
     blocks = job.scheme.runs.blocks
     if settings.group is not None:
-        return order.of_groups(reduced.table, blocks)
+        return order.of_groups(reduced.table, blocks, relates=job.statistic.relates)
     if settings.ordered:
         return order.of_ordered_rows(reduced.table, blocks, job.statistic, reduced.model, reduced.pilots)
     return order.of_independent_rows(reduced.table, blocks)

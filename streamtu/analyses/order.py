@@ -7,6 +7,7 @@ import numpy as np
 
 from streamtu.analyses.results import Remark
 from streamtu.core.errors import InputError
+from streamtu.core.independence_tables import without_centring_bias
 from streamtu.core.table import Means, Table
 from streamtu.core.units import USUAL_RUNS, split_points
 from streamtu.inference.dependence import Units
@@ -21,6 +22,7 @@ from streamtu.statistics.base import Model, Statistic
 # A sample cannot be judged if it is worth fewer independent units than this, unless its mean is still as steady as that
 # of this many independent rows. These choose between "not rejected" and "inconclusive", and move no p-value.
 FEWEST_UNITS, ENOUGH_ROWS = 8, 1000
+LONG_RUNS = 32  # for a relation: the fewest that leave the method's laws their power
 DRAWN_LAGS = 32  # how far back the pilot is searched for dependence, on the routes that cannot allow for it
 
 
@@ -38,7 +40,7 @@ def of_independent_rows(table: Table, blocks: int) -> Order:
     return Order(Units(table, blocks, by_rows=True), _wild_value(table))
 
 
-def of_groups(table: Table, blocks: int) -> Order:
+def of_groups(table: Table, blocks: int, *, relates: bool) -> Order:
     """Units that a hash filled with whole groups are independent, but they may be few and uneven."""
     table = table.take(np.flatnonzero(table.sizes))
     blocks = min(blocks, len(table) // max(2, table.arity))
@@ -47,6 +49,8 @@ def of_groups(table: Table, blocks: int) -> Order:
             f"the rows fall in only {len(table)} groups, too few to show how groups vary: "
             "use a column with more values, or leave out group="
         )
+    if relates and table.definite:
+        table = without_centring_bias(table)
     counts = table.sample_counts
     effective = (counts.sum(1) ** 2 / np.square(counts).sum(1)).min()  # Kish's effective sample size
     doubts = (Remark("few groups", count=round(effective)),) if effective < FEWEST_UNITS else ()
@@ -88,9 +92,12 @@ def _of_a_relation(units: Units, model: Model, pilots: Sequence[Pilot]) -> Order
     cyclic = units.noise is not None and units.noise.is_cyclic
     serial = cyclic or all(ordering.serial_columns(side, lags=2) for side in sides)
     shifts = model.shifts(pilots) if serial else None
-    if serial and units.noise is None and len(units.table) > 32:
-        # The product of two series is correlated too, if more faintly than the fit can see. Longer runs take that in.
-        units = Units(units.table.merge(split_points(len(units.table), 32)), min(units.blocks, 16), by_rows=False)
+    # The product of two series is correlated too, if more faintly than the fit can see, and a short pilot may not show
+    # that they are series. Longer runs take such correlation in, and cost little power.
+    is_short = len(pilots[0].values) == pilots[0].source.rows and 4 * units.blocks <= LONG_RUNS
+    if (serial or is_short) and units.noise is None and len(units.table) > LONG_RUNS:
+        longer = units.table.merge(split_points(len(units.table), LONG_RUNS))
+        units = Units(longer, min(units.blocks, LONG_RUNS // 2), by_rows=False)
     if units.noise and any(_unsteady(units.noise)):
         return Order(units, _causes(pilots), shifts=shifts)
     return Order(units, (Remark("cycle"),) if shifts and (cyclic or shifts.coincidence) else (), shifts=shifts)

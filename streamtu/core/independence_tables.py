@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamtu.core.table import Table
+from streamtu.core.table import Pairs, Table
 
 # An estimate from (Σ K_ij L_ij, Σ_i S_i T_i, Σ S_i, Σ T_i, rows), where S and T are the row sums of K and L,
 # and both have zero diagonals.
@@ -25,6 +25,20 @@ def unbiased_hsic(products: float, row_products: float, first: float, second: fl
 def circular_delta(products: float, row_products: float, first: float, second: float, n: float) -> float:
     """The mean of o(a) o(b) over triples. With s_ij = sign(v_i − v_j), o = −(s_12 + s_23 + s_31), ties included."""
     return float(n * products / 2 - row_products) / math.comb(round(n), 3)
+
+
+def without_centring_bias(table: Table) -> Table:
+    """For units of whole groups, which make the sample's own means far less exact than its number of rows suggests.
+
+    Centring on those means gives any two units the product of their variances in common. With s = Σ w_a² for the
+    units' shares w_a, that is about s Σ w_a² H_aa / (1 − s)².
+    """
+    sizes = table.sizes
+    squares = np.square(sizes / sizes.sum())
+    bias = squares.sum() * (squares @ np.diagonal(table.terms)) / (1 - squares.sum()) ** 2
+    expected = table.expected_diagonal()
+    assert expected is not None
+    return Pairs(sizes, (table.terms - bias) * np.outer(sizes, sizes), expected * sizes**2)
 
 
 class ProductTable(Table):

@@ -139,3 +139,9 @@ def test_few_or_uneven_groups_in_one_sample_keep_the_level(sizes):
 
     found = pvalues("uneven", 100, draw, tu.MMD(), group=0, method=tu.Full())
     assert np.sum(found <= 0.05) <= definitions.most_rejections(100, 0.05)
+
+
+def test_centring_on_the_means_of_few_groups_adds_nothing_to_a_relation():
+    draw = interleaved_groups(300, 4, related_sides=True)
+    estimates = [tu.u_test(draw(np.random.default_rng(seed)), tu.HSIC(), group=0).estimate for seed in range(100)]
+    assert np.mean(estimates) < 3 * np.std(estimates) / 10
