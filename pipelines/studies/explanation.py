@@ -1,13 +1,12 @@
 """Measure `explain=True`, and write the tables into docs/explain.md.
 
-    python -m pipelines.studies.explanation [naming] [cost] [real FOLDER] [picture]
+    python -m pipelines.studies.explanation [naming] [real FOLDER] [picture]
 
 FOLDER holds skab/other/6.csv (github.com/waico/SKAB) and wine_quality/winequality-{red,white}.csv (UCI).
 """
 
 import shutil
 import sys
-import time
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -68,22 +67,6 @@ def naming():
     publish("explain-naming", header, (row(*case) for case in cases))
 
 
-def cost():
-    def seconds(data, explain):
-        start = time.process_time()
-        tu.u_test(data, tu.MMD(), explain=explain, engine=simulate.ONE_THREAD)
-        return time.process_time() - start
-
-    def row(rows, columns):
-        x, y = np.random.default_rng(0).standard_normal((2, rows, columns), np.float32)
-        y[:, :3] += 0.3
-        alone, both = (min(seconds((x, y), explain) for _ in range(3)) for explain in (False, True))
-        return f"{rows:,}", f"{columns:,}", f"{alone:.2f}", f"{both:.2f}"
-
-    shapes = [(4_000_000, 16), (300_000, 200), (16_000, 4_096)]
-    publish("explain-cost", ["Rows", "Columns", "Test (s)", "With `explain` (s)"], (row(*shape) for shape in shapes))
-
-
 def real(folder):
     pump, wine = Path(folder, "skab/other/6.csv"), Path(folder, "wine_quality")
     sensors = range(1, 9)
@@ -116,9 +99,9 @@ def picture():
         Image.open("report.png").convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(target, optimize=True)
 
 
-STUDIES = [naming, cost]
+STUDIES = [naming]
 
 if __name__ == "__main__":
-    arguments = iter(sys.argv[1:] or ["naming", "cost"])
+    arguments = iter(sys.argv[1:] or ["naming"])
     for word in arguments:
-        {"naming": naming, "cost": cost, "picture": picture, "real": lambda: real(next(arguments))}[word]()
+        {"naming": naming, "picture": picture, "real": lambda: real(next(arguments))}[word]()
