@@ -76,8 +76,11 @@ def _column(key: str, records: list[dict[str, Any]], problems: dict[str, str]) -
         return pa.array(cells, from_pandas=True)  # so NaN is missing among texts too
     except OverflowError:
         problem = "holds integers that do not fit in 64 bits with a sign: put them in quotes"
-    except (pa.ArrowException, UnicodeError) as error:
-        problem = f"mixes types ({error}): give it one type"
+    except UnicodeError:
+        problem = "holds half of an escaped character: mend its text"
+    except pa.ArrowException:
+        examples = {type(cell): repr(cell)[:40] for cell in cells if cell is not None}
+        problem = f"mixes types, such as {' and '.join(examples.values())}: give it one type"
     problems.setdefault(key, f"{problem}, or name it in exclude=")
     return pa.nulls(len(cells))
 

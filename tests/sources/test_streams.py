@@ -144,7 +144,8 @@ def test_json_lines_whose_fields_change_along_the_file(tmp_path, monkeypatch):
     ("text", "message"),
     [
         ('{"v": 1}\n{"v": 2', "line 2 of .* not one whole JSON object"),
-        ('{"v": 1}\n{"v": "x"}\n', "'v' of .* mixes types.*'x'"),
+        ('{"v": 1}\n{"v": "x"}\n', "'v' of .* mixes types, such as 1 and 'x'"),
+        ('{"v": "\\ud83d"}', "half of an escaped character"),
         ('[{"v": 1}]', "one JSON array"),
         ('{"v": 18446744073709551615}\n{"v": 18446744073709551614}', "do not fit in 64 bits"),
         ("", "empty"),
