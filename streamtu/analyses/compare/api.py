@@ -8,6 +8,7 @@ from streamtu.analyses.call import described, script, script_of
 from streamtu.analyses.compare import examples, pictures
 from streamtu.analyses.compare.findings import Lead, is_echo
 from streamtu.analyses.compare.leads import (
+    JOINT_SHARE,
     NOTABLE_COPIES,
     REPEATS_SHARE,
     absent_leads,
@@ -33,7 +34,6 @@ from streamtu.sketch.repeats import chance_of_a_copy
 from streamtu.sources.opening import open_samples
 from streamtu.sources.sample import column_names
 
-JOINT_SHARE = 0.12  # of alpha. The repeats have theirs, and the other views the rest
 _ENGINE = Engine()
 
 

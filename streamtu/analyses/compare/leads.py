@@ -14,7 +14,8 @@ from streamtu.inference.laws import SMALLEST_P
 from streamtu.inference.repeats import copied_shares, repeats_pvalue
 from streamtu.sources.matching import NOT_SHARED
 
-REPEATS_SHARE = 0.01  # of alpha
+JOINT_SHARE = 0.12  # of alpha
+REPEATS_SHARE = 0.01  # of alpha. The other views have the rest
 NOTABLE_COPIES = 1.1  # from this many copies of a typical row, the joint view's law would be too light
 _RARE_BY_CHANCE = 0.01  # copies are looked for where chance would repeat at most this share of the rows
 

@@ -7,8 +7,9 @@ import math
 
 import numpy as np
 
+from streamtu.analyses.compare.leads import JOINT_SHARE
 from streamtu.analyses.monitor.baseline import Joint
-from streamtu.analyses.monitor.thresholds import JOINT_SHARE, Noise
+from streamtu.analyses.monitor.thresholds import Noise
 from streamtu.analyses.monitor.views import Views
 from streamtu.analyses.monitor.windows import LENGTHS, STRIDES, History, slide
 from streamtu.numerics.sliding import scan_contrasts

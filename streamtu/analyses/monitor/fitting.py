@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from streamtu.analyses.compare.leads import JOINT_SHARE
 from streamtu.analyses.monitor.baseline import Baseline, Joint, Limits
 from streamtu.analyses.monitor.calibration import run_length_surprises
 from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, Settings
-from streamtu.analyses.monitor.thresholds import JOINT_SHARE, Noise
+from streamtu.analyses.monitor.thresholds import Noise
 from streamtu.analyses.monitor.view_fitting import fit_views, stickiest
 from streamtu.analyses.monitor.watched import pilot_rows
 from streamtu.analyses.monitor.windows import LENGTHS, lifetime_surprises

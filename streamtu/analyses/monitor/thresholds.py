@@ -11,7 +11,6 @@ from streamtu.inference.window_noise import UNSEEN, caution
 
 FARTHEST_ROWS = 32
 GROUPS = 256  # of rows, whose sums give the spectrum
-JOINT_SHARE = 0.12  # of the false alarms, as in `compare`
 _SLOPES = 2.0 ** np.arange(-4, 5.1, 0.5)  # in units of the largest jump
 _GENTLE_SLOPES = 2.0 ** np.arange(-28, -4, 0.5)
 
