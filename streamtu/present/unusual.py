@@ -33,7 +33,8 @@ def _story(facts: dict[str, Any], has_measure: bool) -> str:
     if facts["roughness"]:
         return f"{'more jumpy' if facts['rose'] else 'steadier'} than usual, over about {periods} periods"
     if periods == 1 and None not in (facts.get("value"), *facts.get("usual", ())):
-        return _beside_band(measure, facts["value"], *facts["usual"])
+        story = _beside_band(measure, facts["value"], *facts["usual"])
+        return f"a mean of {story}" if facts.get("averaged") else story
     when = "" if periods == 1 else f", over about {periods} periods"
     if not has_measure or measure not in MEASURES:
         return f"distributed unlike the usual ones{when}" if not has_measure else f"its distribution is unusual{when}"

@@ -77,7 +77,7 @@ def look(lake: "Lake", before: Ledger, row: int, *, by_batch: bool) -> tuple[Led
         parts = copies.new_parts(file.relative, hashes)
         new.append(Entry(file.relative, file.stamp, 0, parts, fingerprint(hashes), batch_of(file.relative) in batches))
     new = copies.without_reordered(new)
-    warnings += _warnings(lake, new, vanished)
+    warnings += _warnings(lake, new, entries, vanished)
     next_row = max([row, *(entry.stop_row for entry in entries)])
     for entry in sorted(new, key=lambda entry: bool(entry.parts)):
         entries.append(entry._replace(first_row=next_row))
@@ -120,7 +120,7 @@ def _finished(
     return ready, unreadable, [f"waiting for {listed(names)}, which a writer has not finished"] if names else []
 
 
-def _warnings(lake: "Lake", new: Sequence[Entry], vanished: Sequence[Entry]) -> list[str]:
+def _warnings(lake: "Lake", new: Sequence[Entry], present: Sequence[Entry], vanished: Sequence[Entry]) -> list[str]:
     names, old = {file.relative: file.name for file in lake.files}, {entry.relative for entry in vanished}
     emptied = {period_of(relative) for relative in old} - {""}
     copied = [names[e.relative] for e in new if not e.is_whole and e.fingerprint[0] and e.relative not in old]
@@ -128,7 +128,10 @@ def _warnings(lake: "Lake", new: Sequence[Entry], vanished: Sequence[Entry]) -> 
     rewritten = [
         names[e.relative] for e in new if e.is_whole and e.relative not in old and period_of(e.relative) in emptied
     ]
+    varied = {entry.fingerprint for entry in present if entry.fingerprint[2] is not None}
+    repeated = [names[e.relative] for e in new if e.is_whole and e.fingerprint in varied]
     texts = (
+        (repeated, "the rows of {} are just those of an earlier file, so the lake holds them twice"),
         (copied, "rows in {} had been read from other files, as after compaction, and were not read again"),
         (replaced, "{} had been read, and has been replaced: its rows were read as new ones"),
         (rewritten, "files of a partition that had been read were replaced by {}, whose rows were read as new ones"),

@@ -240,3 +240,16 @@ def test_the_worked_example_does_what_its_comments_say(capsys, monkeypatch):
         printed = capsys.readouterr().out
         assert status == 3 * ("exit status 3" in comment) and ("Recovery" in printed) == ("recovery" in comment)
     assert "Alarm on 2024-02-29" in printed and "amount: about" in Path("orders.html").read_text()
+
+
+def test_a_file_that_is_delivered_twice_is_named(run):
+    start(run)
+    write("day=12/again.parquet", rows(2))
+    assert "again.parquet' are just those of an earlier file" in run()["notes"][0]
+
+
+@pytest.mark.parametrize("year", ["", "year=2013/"])
+def test_the_backtest_says_if_a_missing_day_would_go_unnoticed(run, year):
+    for number in range(1, 21):
+        write(f"{year}month=1/day={number}/part.parquet", daily(number))
+    assert any("a missing one is not noticed" in note for note in run("--every", "batch")["notes"]) == (not year)

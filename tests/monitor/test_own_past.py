@@ -160,7 +160,7 @@ def test_rows_out_of_order_go_to_their_own_day_and_later_ones_are_reported():
     monitor = tu.Monitor(every="1d", time="time")
     assert told(monitor.update(rows.iloc[(rows.time + jitter).argsort()]).events) == STORY
     update = monitor.update(pd.concat([day(3, 7), day(55, 2).assign(time=pd.NaT)]))
-    assert [note[:17] for note in update.notes] == ["7 rows came after", "2 rows have no ti"]
+    assert [note[:17] for note in update.notes] == ["7 rows came after", "2 rows have no ti", "the rows from 202"]
 
 
 @pytest.mark.parametrize("every", ["1d", "batch"])
@@ -244,3 +244,49 @@ def test_a_lasting_change_in_the_first_week_is_never_called_a_recovery():
     values = np.random.default_rng(0).normal(size=len(minutes)) + 3 * (minutes >= 3000)
     rows = pd.DataFrame({"time": START + pd.to_timedelta(minutes, "min"), "x": values})
     assert [event.kind for event in tu.Monitor(every="1h", time="time").update(rows).events] == ["alarm", "acceptance"]
+
+
+@pytest.fixture(scope="module")
+def by_day():
+    monitor = tu.Monitor(every="1d", time="time")
+    monitor.update(pd.concat(days(0, 42)))
+    return monitor
+
+
+@pytest.mark.parametrize("wrong", [slice(5, 5), slice(100, 199)])
+def test_a_mistyped_year_does_not_stop_the_clock(by_day, wrong):
+    rows = day(42)
+    rows.loc[wrong, "time"] += pd.Timedelta(days=3650)
+    stream = pd.concat([rows, day(43), day(44).assign(amount=5000.0), *days(45, 47)], ignore_index=True)
+    update = copy.copy(by_day).update(stream)
+    assert told(update.events)[-2:] == [("alarm", 44, ("amount",)), ("recovery", 45, ("amount",))]
+    assert f"{len(rows.loc[wrong])} rows are dated far ahead" in update.notes[0]
+    assert feed(copy.copy(by_day), [stream[:6], stream[6:150], stream[150:]]) == list(update.events)
+
+
+def test_a_stream_that_resumes_after_a_long_gap_is_believed(by_day):
+    update = copy.copy(by_day).update(pd.concat([day(70).assign(amount=5000.0), *days(71, 74)]))
+    alarms = [event for event in update.events if event.kind == "alarm"]
+    assert told(alarms) == [("alarm", 42, ()), ("alarm", 70, ("amount",))]
+
+
+def test_a_quiet_answer_says_that_the_open_period_is_unjudged(by_day):
+    monitor = copy.copy(by_day)
+    update = monitor.update(day(42).assign(amount=5000.0))
+    assert update.status == "quiet" and "rows from 2024-02-12 on have not been judged" in update.notes[0]
+    update = monitor.update([], until="2024-02-13")
+    assert update.alarm and not update.notes
+
+
+def test_an_answer_keeps_the_count_beside_a_column_and_says_each_once(monitor):
+    update = monitor.update(day(42)[::5].assign(amount=5000.0))
+    assert "count" in [finding.kind for finding in update.findings] and update.changed_columns == ["amount"]
+    assert str(update).count("amount: ") == 1
+
+
+@pytest.mark.parametrize("every", [1, 10])
+def test_a_mean_is_called_one_and_a_single_reading_is_not(every):
+    monitor = tu.Monitor(every=every)
+    monitor.update(np.random.default_rng(0).normal(size=(100 * every, 1)))
+    (finding,) = monitor.update(np.full((every, 1), 50.0)).findings
+    assert "is usual" in finding.summary and ("a mean of 50" in finding.summary) == (every > 1)

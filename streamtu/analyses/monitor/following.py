@@ -15,6 +15,7 @@ from streamtu.analyses.monitor.events import Event, Update
 from streamtu.analyses.monitor.feeds import Feed, open_feed
 from streamtu.analyses.monitor.fixed import AgainstReference
 from streamtu.analyses.monitor.memory import Memory
+from streamtu.analyses.monitor.own_past import OwnPast
 from streamtu.analyses.monitor.periods import checked_every, seconds_of
 from streamtu.analyses.monitor.progress import INPUTS, Progress
 from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, Settings
@@ -264,9 +265,18 @@ class _Visit:
             update = self.memory.answer(events, notes)
         else:
             update = Update(False, None, None, None, [], "waiting", self.feed.finished, (), tuple(notes))
+        if update.detectable and self._misses_gaps():
+            note = "the batches have no even times, so a missing one is not noticed; --time, or dated folders, may help"
+            update = replace(update, notes=(*update.notes, note))
         stalled = held_rows and self.row == self.first_row
         update = replace(update, status="waiting") if learning else update
         return Outcome(update, self.memory, bool(events or warnings or stalled))
+
+    def _misses_gaps(self) -> bool:
+        watcher = self.memory.watcher if self.memory else None
+        if not isinstance(watcher, OwnPast) or watcher.past is None:
+            return False
+        return watcher.clock.every == "batch" and not watcher.past.calendar.regular
 
 
 @contextmanager

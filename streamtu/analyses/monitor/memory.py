@@ -114,6 +114,9 @@ class Memory:
             old = before.watcher if before else None
             late = self.watcher.late_rows - getattr(old, "late_rows", 0)
             undated = self.watcher.undated_rows - getattr(old, "undated_rows", 0)
+            doubted = self.watcher.doubted_rows - getattr(old, "doubted_rows", 0)
+            if doubted:
+                notes.append(f"{doubted:,} rows are dated far ahead of the rest, and are judged when that time comes")
             if late:
                 notes.append(f"{late:,} rows came after their period was judged, and are judged with a later one")
             if undated:
@@ -122,6 +125,8 @@ class Memory:
 
     def answer(self, events: Sequence[Event], notes: Sequence[str]) -> Update:
         """The summary, which the first time that normal is known also says what could be detected."""
+        if isinstance(self.watcher, OwnPast) and (start := self.watcher.open_since):
+            notes = [*notes, f"the rows from {start} on have not been judged yet, because their period is still open"]
         update = self.summary(events, notes)
         if self.has_answered or self.watcher.is_waiting:
             return update
@@ -134,7 +139,9 @@ class Memory:
         standing = self.watcher.standing(self.labels)
         change = alarm or standing
         findings = standing.findings if standing else ()
-        if alarm:  # it rests on the fewest rows that would do, and there may be more by now
+        if alarm and isinstance(self.watcher, OwnPast):
+            findings = alarm.findings
+        elif alarm:  # it rests on the fewest rows that would do, and there may be more by now
             findings = tuple(f for f in findings if set(f.columns) & set(alarm.changed_columns)) or alarm.findings
         return Update(
             alarm=alarm is not None,

@@ -62,6 +62,18 @@ class OwnPast:
     def score(self) -> float:
         return float(self.past.recent.latest(1).scores.max(initial=0)) if self.past else 0.0
 
+    @property
+    def doubted_rows(self) -> int:
+        return self.clock.doubted_rows
+
+    @property
+    def open_since(self) -> str | None:
+        """The start of the first duration that has rows and is yet to be judged."""
+        seconds = duration(self.clock.every)
+        if not (seconds and self.waiting and self.past and self.clock.origin is not None):
+            return None
+        return self.past.date(self.clock.origin + seconds * min(self.waiting))
+
     def copy(self) -> "OwnPast":
         return replace(self, clock=replace(self.clock), past=deepcopy(self.past), waiting=dict(self.waiting))
 

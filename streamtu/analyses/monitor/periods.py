@@ -15,6 +15,7 @@ DAY, WEEK = 86400, 7 * 86400
 UNITS = {"w": WEEK, "d": DAY, "h": 3600, "min": 60, "s": 1}
 MONDAY = 4 * DAY  # the first after the start of 1970, from which periods are counted
 CENTURY = 36525 * DAY  # a time this far from the stream's first stands for "never" or "unknown", as 9999-12-31 does
+LEAP_PERIODS = 7  # a time further ahead than this many periods, and than a week, may well be a mistake
 MOST_PLACES = (288, 336)  # in a day and in a week: five minutes and half an hour
 UNTIMED_CYCLES = (24, 7)  # without times, periods may well be hours or days. A cycle that is not there does no harm.
 
@@ -87,6 +88,8 @@ class Clock:
     origin: float | None = None  # the first time seen or, for durations, the start of its period
     latest: float = 0.0  # time, after the origin
     disorder: float = 0.0  # the furthest that a row has come behind the latest, if by less than a period
+    leap: float | None = None  # the time at which the latest rows leapt ahead, while that is in doubt
+    doubted_rows: int = 0
 
     def place(self, values: np.ndarray, times: np.ndarray, addition: bool = False) -> Placed:
         """An `addition` belongs to a batch that has been judged already."""
@@ -119,13 +122,40 @@ class Clock:
     def _by_time(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A period closes when the latest time is past its end by as much as rows have come out of order before."""
         seconds = duration(self.every)
-        latest = np.fmax(np.fmax.accumulate(times), self.latest)
-        behind = latest - times
+        believed = self._believed(times)
+        latest = np.fmax(np.fmax.accumulate(believed), self.latest)
+        behind = latest - believed
         disorder = np.maximum.accumulate(np.where(behind <= seconds, behind, 0)).clip(min=self.disorder)
         closed = np.maximum.accumulate((latest - disorder) // seconds).clip(min=self.closed)
         own = times // seconds
         self.latest, self.disorder, self.closed = float(latest[-1]), float(disorder[-1]), int(closed[-1])
         return np.fmax(own, closed).astype(np.int64), own < closed
+
+    def _believed(self, times: np.ndarray) -> np.ndarray:
+        """The times that may move the clock, and NaN for the rest.
+
+        The clock never goes back, so one mistyped year would make every later row late, and close no period again.
+        A leap ahead is therefore believed only once the stream has gone on from there for a whole period.
+        """
+        seconds = duration(self.every)
+        reach = max(WEEK, LEAP_PERIODS * seconds)
+        latest = max(self.latest, self.closed * seconds)
+        before = np.fmax.accumulate(np.append(latest, times[:-1]))
+        if self.leap is None and not (times - before > reach).any():
+            return times
+        believed = times.copy()
+        for row, moment in enumerate(times.tolist()):
+            if moment > latest + reach:
+                if self.leap is None or abs(moment - self.leap) > reach:
+                    self.leap = moment
+                if moment < self.leap + seconds:
+                    believed[row] = np.nan
+                    self.doubted_rows += 1
+                    continue
+            if moment >= latest - reach:  # so neither a very late row nor one without a time settles the doubt
+                latest = max(latest, moment)
+                self.leap = None
+        return believed
 
 
 class Calendar(NamedTuple):

@@ -83,7 +83,7 @@ KINDS = {
         OwnPast,
         "settings layout clock first_row held watchlist past waiting judged judged_rows latest late_rows undated_rows",
     ),
-    "Clock": _kind(Clock, "every rows closed origin latest disorder"),
+    "Clock": _kind(Clock, "every rows closed origin latest disorder leap doubted_rows"),
     "Placed": _kind(Placed, "values periods times late"),
     "Watchlist": _kind(Watchlist, "watched encoding waves spreads usual_rows"),
     "Past": _kind(Past, "calendar tracks peaks highest empties usual recent incidents"),

@@ -59,6 +59,8 @@ def _unusual(watchlist: Watchlist, contrast: int, scores: np.ndarray, recent: Re
         figures = watchlist.plain(contrast, np.append(latest.values[0, contrast], latest.bands[0, :, contrast]))
         value, low, high = (float(f"{figure:.10g}") if np.isfinite(figure) else None for figure in figures)
         facts |= {"value": value, "usual": [low, high]}
+        if kind == "plain mean":
+            facts["averaged"] = watchlist.usual_rows > 1
         if kind != "plain mean" and np.isfinite(figures).all():
             middle = watchlist.plain(contrast, latest.bands[0, :, contrast].mean())
             share = abs(figures[0] - middle) / (max(figures[0], middle) if kind == "count" else 1)
