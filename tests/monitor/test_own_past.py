@@ -260,8 +260,15 @@ def test_a_mistyped_year_does_not_stop_the_clock(by_day, wrong):
     stream = pd.concat([rows, day(43), day(44).assign(amount=5000.0), *days(45, 47)], ignore_index=True)
     update = copy.copy(by_day).update(stream)
     assert told(update.events)[-2:] == [("alarm", 44, ("amount",)), ("recovery", 45, ("amount",))]
-    assert f"{len(rows.loc[wrong])} rows are dated far ahead" in update.notes[0]
+    assert f"far ahead of the rest ({len(rows.loc[wrong])})" in update.notes[0]
     assert feed(copy.copy(by_day), [stream[:6], stream[6:150], stream[150:]]) == list(update.events)
+
+
+@pytest.mark.parametrize("years", [-54, 10])
+def test_a_mistyped_year_does_not_move_its_batch(monitor, years):
+    rows = day(42)
+    rows.loc[5, "time"] += pd.Timedelta(days=365 * years)
+    assert told(feed(monitor, [rows, day(43), day(45)])) == [("alarm", 44, ()), ("recovery", 45, ())]
 
 
 def test_a_stream_that_resumes_after_a_long_gap_is_believed(by_day):

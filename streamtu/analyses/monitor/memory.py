@@ -116,7 +116,7 @@ class Memory:
             undated = self.watcher.undated_rows - getattr(old, "undated_rows", 0)
             doubted = self.watcher.doubted_rows - getattr(old, "doubted_rows", 0)
             if doubted:
-                notes.append(f"{doubted:,} rows are dated far ahead of the rest, and are judged when that time comes")
+                notes.append(f"rows that are dated far ahead of the rest ({doubted:,}) are judged when that time comes")
             if late:
                 notes.append(f"{late:,} rows came after their period was judged, and are judged with a later one")
             if undated:

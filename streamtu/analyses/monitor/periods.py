@@ -15,6 +15,7 @@ DAY, WEEK = 86400, 7 * 86400
 UNITS = {"w": WEEK, "d": DAY, "h": 3600, "min": 60, "s": 1}
 MONDAY = 4 * DAY  # the first after the start of 1970, from which periods are counted
 CENTURY = 36525 * DAY  # a time this far from the stream's first stands for "never" or "unknown", as 9999-12-31 does
+HALF_YEAR = 183 * DAY
 LEAP_PERIODS = 7  # a time further ahead than this many periods, and than a week, may well be a mistake
 MOST_PLACES = (288, 336)  # in a day and in a week: five minutes and half an hour
 UNTIMED_CYCLES = (24, 7)  # without times, periods may well be hours or days. A cycle that is not there does no harm.
@@ -100,6 +101,7 @@ class Clock:
             self.closed = (self.rows + len(values)) // self.every
         elif self.every == "batch":
             periods = np.full(len(values), self.closed)
+            times = _without_strays(times)
         else:
             periods, late = self._by_time(times)
         self.rows += len(values)
@@ -156,6 +158,15 @@ class Clock:
                 latest = max(latest, moment)
                 self.leap = None
         return believed
+
+
+def _without_strays(times: np.ndarray) -> np.ndarray:
+    """A batch is dated by the mean of its times, which a single mistyped year could move by days."""
+    known = times[~np.isnan(times)]
+    if not len(known) or np.ptp(known) <= HALF_YEAR:
+        return times
+    middle = np.quantile(known, 0.5, method="lower")
+    return np.where(np.abs(times - middle) <= HALF_YEAR, times, np.nan)
 
 
 class Calendar(NamedTuple):
