@@ -14,7 +14,7 @@ from scipy.special import chdtrc, ndtri, stdtr
 from streamtu.core.contrasts import Contrasts, total
 from streamtu.core.summary import Summary
 from streamtu.inference import design_effects
-from streamtu.inference.design_effects import CERTAIN, Design, Moments, moments_of
+from streamtu.inference.design_effects import CERTAIN, CLUMPED, Design, Moments, moments_of
 from streamtu.inference.independent_rows import count_pvalues, independent_pvalues
 from streamtu.inference.laws import SMALLEST_P, Spectral
 from streamtu.inference.long_run import fit_noise
@@ -25,6 +25,7 @@ STEADY_ROWS = 30  # a sample that counts for this many independent rows shows th
 # A random walk's mean strays about 1.4 of its own standard deviations from where it began. This is twice that, and the
 # tail is Student's with few degrees of freedom, so that smoother walks are covered too.
 FAR_DEVIATIONS, FAR_FREEDOM = 2.8, 6
+_OWN_EVENTS = ("value", "label", "other", "missing")  # kinds of count that have causes besides a column's movement
 _BATCH = 4096  # contrasts whose sums are worked out at a time
 
 
@@ -37,6 +38,7 @@ class Evidence:
     if_independent: np.ndarray  # what that would be if the rows were independent
     design_effects: np.ndarray  # (contrasts, sample)
     stretches: np.ndarray  # (contrasts, 3): a sample, and its units from and up to which the difference lies, or zeros
+    episodic: np.ndarray  # it counts an event that comes in clumps in one sample, and never in the other
 
 
 def contrast_evidence(
@@ -70,6 +72,7 @@ def contrast_evidence(
     final = np.ones(len(contrasts))
     effects = np.ones((len(contrasts), 2))
     stretches = np.zeros((len(contrasts), 3), np.intp)
+    episodic = np.zeros(len(contrasts), bool)
     for start in range(0, len(small), _BATCH):
         batch = small[start : start + _BATCH]
         chosen = contrasts.take(batch)
@@ -79,10 +82,11 @@ def contrast_evidence(
             episodes = _episode_pvalues(chosen, moments, designs, copies)
             gross = np.minimum(episodes, _far_pvalues(chosen, moments, designs))
             dependent = np.minimum(dependent, 2 * gross)
+            episodic[batch] = _is_episodic(chosen, moments, designs)
         final[batch] = np.maximum(pvalues[batch], dependent)
         effects[batch] = np.stack([design.effect for design in designs], axis=1)
         stretches[batch] = _stretches(moments, designs, [x, y])
-    return Evidence(final, adjust(final), if_independent, effects, stretches)
+    return Evidence(final, adjust(final), if_independent, effects, stretches, episodic)
 
 
 def paired_pvalues(contrasts: Contrasts, x: Summary, y: Summary) -> np.ndarray:
@@ -129,7 +133,7 @@ def _design_pvalues(contrasts: Contrasts, moments: list[Moments], designs: list[
         # A short sample cannot show how much it would differ from the next of its length, but a longer one can.
         lent = np.minimum(other_design.effect * np.maximum(1 - own.rows / other.rows, 0), own.rows)
         # A value or a label that the longer sample never has is no part of its slow movement.
-        is_foreign = np.isin(contrasts.kind, ("value", "label", "other", "missing")) & (other.variance == 0)
+        is_foreign = np.isin(contrasts.kind, _OWN_EVENTS) & (other.variance == 0)
         lent = np.where((lent > 1) & ~is_foreign, lent, 0)
         # Under the null both samples have one spread. A sticky sample hides the slowest part of it.
         unseen = np.maximum(other.variance - own.variance, 0) * (design.sticky - 1)
@@ -190,6 +194,16 @@ def _episode_pvalues(
             found = count_pvalues(hits, windows, np.minimum(other_hits, other_windows), other_windows)
             pvalues[chosen] = np.where(is_rarer, found, 1)
     return pvalues
+
+
+def _is_episodic(contrasts: Contrasts, moments: list[Moments], designs: list[Design]) -> np.ndarray:
+    """Whether an event comes in clumps in one sample, while the other lacks it and could not just wander into it."""
+    found = np.zeros(len(contrasts), bool)
+    for sample in (0, 1):
+        lacks = (moments[1 - sample].mean == 0) & (moments[sample].mean > 0)
+        is_foreign = np.isin(contrasts.kind, _OWN_EVENTS) | (designs[1 - sample].sticky < CLUMPED)
+        found |= lacks & is_foreign & (designs[sample].effect >= CLUMPED)
+    return found & contrasts.is_count
 
 
 def _stretches(moments: list[Moments], designs: list[Design], summaries: list[Summary]) -> np.ndarray:

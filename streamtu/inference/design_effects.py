@@ -15,6 +15,7 @@ from streamtu.inference.long_run import fit_noise
 
 CLEAR_EXCESS = -float(ndtri(0.02))  # standard errors by which runs must vary more than their rows imply, to count
 PARTS = 8  # of a sample, in three quarters of which an event must occur to count as scattered
+CLUMPED = 2  # from this design effect, events come in pairs or more, and not singly
 CERTAIN = 1e9  # the degrees of freedom of a design effect that was not estimated
 
 
@@ -145,4 +146,4 @@ def _is_scattered(moments: Moments, design: Design) -> np.ndarray:
     residuals = np.add.reduceat(moments.residuals, starts) * np.where(moments.mean < 0.5, 1, -1)
     expected = moments.rows * np.minimum(moments.mean, 1 - moments.mean) / len(starts)
     covered = (residuals + expected > np.maximum(expected / 4, 0.5)).mean(0)
-    return (design.effect < 2) & (covered >= 3 / 4)
+    return (design.effect < CLUMPED) & (covered >= 3 / 4)

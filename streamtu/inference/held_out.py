@@ -69,7 +69,14 @@ def held_out_evidence(
     tested = np.ones(count, bool) if tested is None else tested
     is_fitted = is_fitted & (x.has_fitted_rows or y.has_fitted_rows)
     is_location = (contrasts.view == "columns") & (contrasts.kind == "location")  # these show how sticky a column is
-    whole = Evidence(np.ones(count), np.ones(count), np.ones(count), np.ones((count, 2)), np.zeros((count, 3), np.intp))
+    whole = Evidence(
+        np.ones(count),
+        np.ones(count),
+        np.ones(count),
+        np.ones((count, 2)),
+        np.zeros((count, 3), np.intp),
+        np.zeros(count, bool),
+    )
     for wanted, sides in ((tested & ~is_fitted, [x.every, y.every]), (tested & is_fitted, [x.held_out, y.held_out])):
         if not wanted.any() or not all(side.counts.any() for side in sides):
             continue

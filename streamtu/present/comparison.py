@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
+from streamtu.analyses.compare.leads import undecided
 from streamtu.analyses.compare.records import Comparison, Finding
 from streamtu.analyses.results import Input, Remark
 from streamtu.core.text import clauses, column_title, counted, printable, some
@@ -38,6 +39,8 @@ def evidence(comparison: Comparison) -> str:
 def reason(comparison: Comparison) -> str:
     if comparison.verdict != "inconclusive":
         return ""
+    if near := undecided(comparison._tolerated, comparison.tolerance):
+        return f"{_listed(near)}. That is more than the tolerance, but the rows are too few to be sure of it."
     if not comparison.unsteady or comparison.group is not None:
         return "The rows fall in too few groups to show how groups vary."
     return (
@@ -51,8 +54,11 @@ def notes(comparison: Comparison) -> tuple[str, ...]:
     sentences = left_out_notes(comparison.inputs, "compared")
     if comparison.unsteady and comparison.verdict == "changed":
         sentences.append(f"Too unsteady to judge: {_listed(comparison.unsteady)}.")
-    if comparison._tolerated:
-        sentences.append(f"Within the tolerance: {_listed(comparison._tolerated)}.")
+    near = undecided(comparison._tolerated, comparison.tolerance)
+    if near and comparison.verdict == "changed":
+        sentences.append(f"Perhaps beyond the tolerance too: {_listed(near)}.")
+    if within := [finding for finding in comparison._tolerated if finding not in near]:
+        sentences.append(f"Within the tolerance: {_listed(within)}.")
     return (*sentences, *(_note(remark) for remark in comparison._remarks if remark.kind != "few groups"))
 
 
@@ -150,7 +156,7 @@ def pvalue_text(pvalue: float) -> str:
     return "< 1e-12" if pvalue < 1e-12 else f"= {pvalue:.2g}"
 
 
-def _listed(findings: tuple[Finding, ...]) -> str:
+def _listed(findings: Iterable[Finding]) -> str:
     return clauses([finding.summary for finding in findings], 3)
 
 

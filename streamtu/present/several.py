@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamtu.analyses.compare.leads import undecided
 from streamtu.analyses.several.records import Compared, SeveralCompared
 from streamtu.analyses.summaries.tracks import Track
 from streamtu.core.text import column_title, counted, printable, some
@@ -38,7 +39,7 @@ def reason(result: SeveralCompared) -> str:
     if result.verdict != "inconclusive":
         return ""
     doubted = [each.name for each in result.samples if each.verdict == "inconclusive"]
-    if not result.unsteady and result.group is None:
+    if not result.unsteady and result.group is None and not undecided(result._tolerated, result.tolerance):
         return f"No difference was found, but there are too few rows to judge {some(doubted, 5)}."
     return f"For {some(doubted, 5)}: {comparison.reason(result)}"
 

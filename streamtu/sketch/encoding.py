@@ -138,7 +138,7 @@ def fit_scaled(pilots: Sequence[Pilot]) -> Encoding:
         spreads[own] = np.hypot.reduce(spreads[own]) / np.sqrt(min(own.sum(), MOST_WEIGHT))
         gap_weights[own] = 1 / np.sqrt(own.sum())
     # Where the pilot saw a constant, any other value is as far out as a value can be.
-    factors = 1 / np.where(spreads > 0, spreads, 1e-300)
+    factors = 1 / np.maximum(spreads, 1e-300)
     gap_points = gap_weights[gappy] * _indicators(np.array([[0.0], [1.0]]), shares[gappy], pooled.shape[1])
     return Encoding(numbers, centres, factors, numbers[gappy], gap_points, lookups, single=single, rounded=rounded)
 

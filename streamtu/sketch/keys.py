@@ -15,6 +15,10 @@ _KEY_NAME = re.compile(
 )
 
 
+def is_named_like_a_key(name: str | int) -> bool:
+    return _KEY_NAME.search(str(name)) is not None
+
+
 def key_columns(pilots: Sequence[Pilot]) -> list[str | int]:
     """The columns of many repeated labels that are named like a key, or whose rows are alike in one sample only.
 
@@ -30,7 +34,7 @@ def key_columns(pilots: Sequence[Pilot]) -> list[str | int]:
         distinct = [len(np.unique(each)) for each in cells]
         if (labels[np.isfinite(labels)] % 1).any() or min(distinct) < FEWEST_KEYS or distinct[0] == len(cells[0]):
             continue
-        if _KEY_NAME.search(str(column.name)) or (len(pilots) == 2 and _has_own_effects(pilots, index, labels)):
+        if is_named_like_a_key(column.name) or (len(pilots) == 2 and _has_own_effects(pilots, index, labels)):
             found.append(column.name)
     return found
 

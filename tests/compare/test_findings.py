@@ -254,3 +254,65 @@ def test_odd_columns_give_strict_json_and_a_page(rows, tmp_path):
         assert set(result.changed_columns) == {0, 1, 2, 4, 5, 6, 8}
     if rows == 200:
         result.write_report(tmp_path / "report.html")
+
+
+@pytest.mark.parametrize("columns", [1, 10])
+@pytest.mark.parametrize("value", [np.nan, -999])
+def test_two_bursts_in_one_column_name_it(value, columns):
+    x, y = np.random.default_rng(18).normal(size=(2, 20_000, columns))
+    y[2000:2300, 0] = y[15_000:15_300, 0] = value
+    (finding,) = compared(x, y, alpha=ALPHA).findings
+    assert finding.columns == (0,)
+    assert finding.share == pytest.approx(0.03, abs=0.005)
+
+
+def test_two_short_bursts_among_many_columns_are_no_all_clear():
+    x, y = np.random.default_rng(19).normal(size=(2, 10_000, 40))
+    y[2000:2040, 0] = y[7000:7040, 0] = np.nan
+    result = compared(x, y, alpha=ALPHA)
+    assert [each.summary for each in result.findings + result.unsteady] == ["column 0: 0.8% missing, was 0%"]
+
+
+def test_a_few_far_values_are_not_told_as_a_wide_tails_noise():
+    rng = np.random.default_rng(20)
+    for _ in range(8):
+        x, y = rng.normal(size=(2, 100_000))
+        y[::1000] = 100
+        finding = compared(x, y).findings[0]
+        assert finding.facts["shares"] == pytest.approx([0, 0.001], abs=0.0003)
+
+
+def test_a_rounded_column_is_told_by_a_value_that_it_piles_on():
+    rng = np.random.default_rng(21)
+    x, y = trips(rng, 4000), trips(rng, 4000)
+    finding = compared(x, y.assign(time=y.time.round(-1)), alpha=ALPHA).findings[0]
+    assert (finding.kind, finding.facts["value"] % 10) == ("value", 0)
+
+
+def test_a_new_unit_is_not_told_again_as_a_broken_relation():
+    rng = np.random.default_rng(22)
+    x, y = (np.rint(rng.exponential(20, (rows, 1)) - 10 + rng.normal(0, 3, (rows, 3))) for rows in (20_000, 300))
+    y[:, 0] *= 60
+    assert [(each.kind, each.columns) for each in compared(x, y, alpha=ALPHA).findings] == [("scale", (0,))]
+
+
+def test_a_change_that_may_exceed_the_tolerance_is_no_all_clear():
+    x, y = np.random.default_rng(23).normal(size=(2, 90))
+    y[::3] = np.nan
+    result = compared(x, y, tolerance=0.3)
+    assert result.verdict == "inconclusive"
+    assert result.reason.startswith("column 0: 33% missing, was 0%. That is more than the tolerance")
+    assert not result.notes
+
+
+def test_interleaved_users_prompt_the_advice_to_group():
+    rng = np.random.default_rng(24)
+    user = np.tile(np.arange(100), 30)
+    x, y = ({"user": user, "spend": rng.normal(rng.normal(size=100)[user], 0.3)} for _ in "xy")
+    assert "group='user'" in " ".join(compared(x, y).notes)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_subnormal_values_are_compared():
+    x, y = np.random.default_rng(25).normal(size=(2, 500))
+    assert compared(1e-310 * x, 1e-310 * (y + 3)).changed_columns == [0]

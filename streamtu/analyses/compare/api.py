@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from streamtu.analyses.call import described, script, script_of
@@ -16,13 +17,14 @@ from streamtu.analyses.compare.leads import (
     own_lead,
     repeats_lead,
     settled,
+    undecided,
 )
 from streamtu.analyses.compare.records import Comparison, Finding, Illustrations
 from streamtu.analyses.compare.survey import Survey, joint_statistic, survey, survey_job
 from streamtu.analyses.compare.weighing import Weighed, view_pvalues, weigh
 from streamtu.analyses.exhibits import MOST_PICTURES
 from streamtu.analyses.judging import Settings, judge, question_of
-from streamtu.analyses.results import Result
+from streamtu.analyses.results import Remark, Result
 from streamtu.analyses.segments.finding import find_segments
 from streamtu.analyses.several.api import compare_several
 from streamtu.analyses.summaries.api import contents_of
@@ -30,6 +32,7 @@ from streamtu.analyses.summaries.comparing import compare_summaries
 from streamtu.core.errors import InputError, check_between
 from streamtu.engine.graph import single_threaded_blas
 from streamtu.engine.options import Engine
+from streamtu.sketch.keys import is_named_like_a_key
 from streamtu.sketch.repeats import chance_of_a_copy
 from streamtu.sources.opening import open_samples
 from streamtu.sources.sample import column_names
@@ -149,7 +152,11 @@ def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, toleranc
     unsteady_leads = weighed.unsteady(alpha, leads)
     rows_of_each = surveyed.job.scheme.runs.rows
     repeats = repeats_lead(surveyed.hashes, rows_of_each, lambda side: chance_of_a_copy(surveyed.pilots[side].values))
-    for lead in (repeats, _joint(two_stage, weighed)):
+    joint = _joint(two_stage, weighed)
+    if joint is not None and joint.finding.pvalue <= alpha and not leads:
+        leads = _named_by_bursts(joint, weighed.bursts(alpha), unsteady_leads)
+        unsteady_leads = weighed.unsteady(alpha, leads)
+    for lead in (repeats, joint):
         is_joint = lead is not None and lead.finding.kind == "joint"
         # A column that cannot be judged by itself cannot be judged as a part of whole rows either.
         if lead is None or (is_joint and not leads and is_echo(lead.finding.share, unsteady_leads)):
@@ -164,10 +171,9 @@ def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, toleranc
     rows = examples.example_rows(findings, leads, sources[1], in_order=settings.ordered)
 
     remarks = [remark for remark in two_stage._doubts if remark.kind == "few groups"]
-    if "long-run" not in two_stage.pvalues:  # in ordered rows, any slow column looks like a key, and is allowed for
-        remarks += [remark for remark in two_stage._remarks if remark.kind == "key"]
+    remarks += _key_remarks(two_stage)
     remarks += copies_remarks(weighed.copies)
-    is_doubtful = unsteady or any(remark.kind == "few groups" for remark in remarks)
+    is_doubtful = unsteady or undecided(tolerated, tolerance) or any(remark.kind == "few groups" for remark in remarks)
     return Comparison(
         verdict="changed" if pvalue <= alpha else "inconclusive" if is_doubtful else "no change found",
         pvalue=pvalue,
@@ -193,6 +199,22 @@ def _concluded(surveyed: Survey, two_stage: Result, settings: Settings, toleranc
             script=call,
         ),
     )
+
+
+def _key_remarks(two_stage: Result) -> list[Remark]:
+    """In ordered rows any slow column behaves like a key, and is allowed for. There, only its name can tell."""
+    keys = [name for remark in two_stage._remarks if remark.kind == "key" for name in remark.columns]
+    if "long-run" in two_stage.pvalues or "levels" in two_stage.pvalues:
+        keys = [name for name in keys if is_named_like_a_key(name)]
+    return [Remark("key", columns=tuple(keys))] if keys else []
+
+
+def _named_by_bursts(joint: Lead, bursts: list[Lead], unsteady: list[Lead]) -> list[Lead]:
+    """The joint view allows for several bursts, and a contrast for one. Their columns tell what the joint view saw."""
+    burst_columns = {lead.columns for lead in bursts}
+    if is_echo(joint.finding.share, [lead for lead in unsteady if lead.columns not in burst_columns]):
+        return []
+    return [lead._replace(finding=replace(lead.finding, pvalue=joint.finding.pvalue)) for lead in bursts]
 
 
 def _joint(two_stage: Result, weighed: Weighed) -> Lead | None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamtu.analyses.compare.distributions import Histograms, Numbers
+from streamtu.analyses.compare.distributions import CLEAR, Histograms, Numbers
 from streamtu.analyses.compare.labels import label_facts, label_texts, scattered_share
 from streamtu.analyses.compare.numbers import MOST, number_account
 from streamtu.analyses.compare.records import Finding
@@ -72,6 +72,11 @@ class Findings:
             (kept if is_own else others).append(lead)
         kept = _one_for_each_vector(kept)
         for lead in sorted(others, key=_strength, reverse=True):
+            if (index := _rescaled(lead, kept)) is not None:
+                # A new unit touches every row, which the residual may show better than the column's own bins do.
+                share = max(kept[index].finding.share, lead.finding.share)
+                kept[index] = kept[index]._replace(finding=replace(kept[index].finding, share=share))
+                continue
             causes = kept
             if not lead.columns:  # a faint sign in one column does not account for a plain one in whole rows
                 causes = [cause for cause in kept if cause.score >= _strength(lead) or not cause.columns]
@@ -161,7 +166,7 @@ class Findings:
         view, kind, column = str(own.view[0]), str(own.kind[0]), int(own.columns[0, 0])
         histograms = Histograms.of(sketch, channel, totals)
         if kind == "missing":
-            return "missing", self._gap_facts(channel, histograms)
+            return "missing", self._gap_facts(channel, histograms, only_alone=bool((own.terms == 1).all()))
         share = _share(own, histograms, marks, effect)
         if view == "columns" and channel < len(sketch.columns.numbers):
             values = marks[own.kind == "value"].any(0)
@@ -192,10 +197,11 @@ class Findings:
         codes = columns.codes[category, : columns.levels[category]]
         return label_texts(codes, self.labels.get(int(columns.categories[category]), {}))
 
-    def _gap_facts(self, channel: int, histograms: Histograms) -> dict[str, Any]:
+    def _gap_facts(self, channel: int, histograms: Histograms, *, only_alone: bool) -> dict[str, Any]:
+        """With `only_alone`, all that is significant is how often the column is missing where its partner is not."""
         facts: dict[str, Any] = {"shares": histograms.missing.tolist()}
         alone = histograms.gaps[:, 1] / (histograms.gaps.sum(1) + histograms.counts.sum(1))
-        if MOST * abs(alone[1] - alone[0]) > abs(np.diff(histograms.missing)[0]):
+        if only_alone or MOST * abs(alone[1] - alone[0]) > abs(np.diff(histograms.missing)[0]):
             columns = self.sketch.columns
             facts |= {"partner": self.sketch.names[columns.owners[columns.partners[channel]]], "alone": alone.tolist()}
         return facts
@@ -263,6 +269,16 @@ class Findings:
         return lead._replace(finding=finding, columns=(changed[0],))
 
 
+def _rescaled(lead: Lead, kept: list[Lead]) -> int | None:
+    """The place among `kept` of a change of units in the column that this relation is about, if there is one."""
+    if lead.finding.kind != "relation":
+        return None
+    for index, other in enumerate(kept):
+        if other.finding.kind == "scale" and other.columns == lead.columns[:1] and other.finding.rows is None:
+            return index
+    return None
+
+
 def _strength(lead: Lead) -> float:
     """A lead that names no column says less, so it goes first only if it is far stronger."""
     return lead.score if lead.columns else lead.score / math.sqrt(ECHO)
@@ -276,7 +292,12 @@ def _share(own: Contrasts, histograms: Histograms, marks: np.ndarray, design_eff
             abs(np.diff(histograms.missing)[0]), abs(np.diff(histograms.gaps[:, 1] / rows)[0]) * (own.terms == 1).any()
         )
     moves = histograms.moves
-    clear = np.where(marks[own.terms == 1].any(0), moves, histograms.clear_moves(design_effect))
+    # Beside strong contrasts, Simes's inequality lets in some bins that moved by chance. So these too must be clear.
+    clear = np.where(marks[own.terms == 1].any(0), histograms.clear_moves(), histograms.clear_moves(design_effect))
+    if own.is_count[0]:  # a wide tail that holds a few far values has a larger move than theirs, but only by chance
+        pooled = marks @ histograms.counts.sum(0) / histograms.present.sum()
+        errors = np.sqrt(pooled * (1 - pooled) * (1 / histograms.present).sum())
+        marks = marks[[np.argmax(np.abs(marks @ moves) - CLEAR * errors)]]
     share = max(float(np.abs(marks @ moves).max()), float(clear.clip(min=0).sum()), -float(clear.clip(max=0).sum()))
     if "other" in own.kind:
         share = max(share, scattered_share(histograms))

@@ -69,6 +69,11 @@ def settled(
     )
 
 
+def undecided(tolerated: Sequence[Finding], tolerance: float) -> list[Finding]:
+    """Real changes whose share is above the tolerance, but not surely so. They rule out "no change found"."""
+    return [each for each in tolerated if each.share > tolerance and not math.isclose(each.share, tolerance)]
+
+
 def beyond_tolerance(lead: Lead, tolerance: float, tested: int) -> Lead:
     """A finding must also pass the test that its share exceeds the tolerance, corrected for the number so tested."""
     excess = lead.finding.share - tolerance

@@ -28,8 +28,7 @@ def number_account(
     spike = int(np.argmax(np.abs(moves) * values * np.where(moves > 0, 1, MOST)))  # a gain says more than a loss
     has_spike = values[spike] and abs(moves[spike]) >= MOST * share
     if has_spike and not (cut_off and moves[spike] > 0 and cut_off[1]["limit"] in numbers.spans[1, spike]):
-        value = _value_in(numbers, spike)
-        return "value", {"value": value, "shares": histograms.within(np.array([spike]))}
+        return _spike(numbers, spike)
     if cut_off and has_spike:
         return cut_off
     if factor := _factor(numbers, x, y):
@@ -46,7 +45,16 @@ def number_account(
         return "shift", medians
     if lead_kind == "spread" and x.spread != y.spread:
         return "spread", {"spread": [x.spread, y.spread]}
-    return _range(numbers, lead_bins if lead_kind == "tail" else None, share)
+    run = _range(numbers, lead_bins if lead_kind == "tail" else None, share)
+    before, after = run[1]["shares"]
+    # After rounding, or where the change is smaller than a wide run's noise, one value says more than any run.
+    if values[spike] and moves[spike] > 0 and (lead_kind == "value" or moves[spike] > abs(after - before)):
+        return _spike(numbers, spike)
+    return run
+
+
+def _spike(numbers: Numbers, place: int) -> Account:
+    return "value", {"value": _value_in(numbers, place), "shares": numbers.histograms.within(np.array([place]))}
 
 
 def _value_in(numbers: Numbers, place: int) -> float:

@@ -32,12 +32,23 @@ class Weighed:
     findings: Findings
 
     def unsteady(self, alpha: float, leads: list[Lead]) -> list[Lead]:
-        """The columns besides those of `leads` that differ, but by no more than so few effective rows could."""
+        """The columns besides those of `leads` that differ, but by no more than so few rows or episodes could."""
+        return self._doubted(self._too_few() | self.evidence.episodic, alpha, leads)
+
+    def bursts(self, alpha: float) -> list[Lead]:
+        """The columns that are `unsteady` only for an event that comes in a few bursts, and in one sample only."""
+        wandering = self._doubted(self._too_few(), alpha, [])
+        return self._doubted(self.evidence.episodic, alpha, wandering)
+
+    def _too_few(self) -> np.ndarray:
+        effects = self.evidence.design_effects
+        rows = np.array([self.findings.x.counts.sum(), self.findings.y.counts.sum()])
+        return ((effects > 1) & (rows < FEWEST_EFFECTIVE_ROWS * effects)).any(1)
+
+    def _doubted(self, chosen: np.ndarray, alpha: float, leads: list[Lead]) -> list[Lead]:
         findings, evidence = self.findings, self.evidence
         contrasts = findings.sketch.contrasts
-        rows = np.array([findings.x.counts.sum(), findings.y.counts.sum()])
-        too_few = ((evidence.design_effects > 1) & (rows < FEWEST_EFFECTIVE_ROWS * evidence.design_effects)).any(1)
-        doubted = too_few & (contrasts.view == "columns") & (evidence.if_independent <= alpha)
+        doubted = chosen & (contrasts.view == "columns") & (evidence.if_independent <= alpha)
         doubted &= ~np.isin(contrasts.columns[:, 0], [column for lead in leads for column in lead.columns])
         if not doubted.any():
             return []

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamtu.analyses.call import script_of
 from streamtu.analyses.compare.findings import Findings, Lead
-from streamtu.analyses.compare.leads import own_lead, settled
+from streamtu.analyses.compare.leads import own_lead, settled, undecided
 from streamtu.analyses.compare.records import Finding, Illustrations
 from streamtu.analyses.compare.weighing import FEWEST_EFFECTIVE_ROWS, Weighed, unit_kind, view_pvalues
 from streamtu.analyses.job import seed_of
@@ -190,6 +190,7 @@ def _concluded(
         is_doubtful = (
             doubts or rows < FEWEST_EFFECTIVE_ROWS or has_few_groups(settings, [members[index].reduction.every])
         )
+        is_doubtful = is_doubtful or bool(undecided(small, tolerance))
         verdict = "changed" if leads else "inconclusive" if is_doubtful else "no change found"
         own = tuple(lead.finding for lead in leads)
         compared.append(Compared(name, rows, verdict, pvalue, own, _columns_of(own)))

@@ -9,7 +9,14 @@ import numpy as np
 
 from streamtu.analyses.compare import examples, pictures
 from streamtu.analyses.compare.findings import Findings
-from streamtu.analyses.compare.leads import REPEATS_SHARE, absent_leads, copies_remarks, repeats_lead, settled
+from streamtu.analyses.compare.leads import (
+    REPEATS_SHARE,
+    absent_leads,
+    copies_remarks,
+    repeats_lead,
+    settled,
+    undecided,
+)
 from streamtu.analyses.compare.records import Comparison, Illustrations
 from streamtu.analyses.compare.weighing import FEWEST_EFFECTIVE_ROWS, Weighed, copies_in, unit_kind, view_pvalues
 from streamtu.analyses.exhibits import MOST_PICTURES, Scatter
@@ -153,8 +160,9 @@ def _concluded(
     is_few = has_few_groups(settings, units)
     if is_few:
         remarks.append(Remark("few groups"))
+    is_doubtful = unsteady or is_few or undecided(tolerated, tolerance)
     return Comparison(
-        verdict="changed" if pvalue <= alpha else "inconclusive" if unsteady or is_few else "no change found",
+        verdict="changed" if pvalue <= alpha else "inconclusive" if is_doubtful else "no change found",
         pvalue=pvalue,
         findings=tuple(lead.finding for lead in leads),
         changed_columns=list(dict.fromkeys(name for lead in leads for name in lead.finding.columns)),
