@@ -51,8 +51,9 @@ def notes(result: SeveralCompared) -> tuple[str, ...]:
     doubted = [each.name for each in result.samples if each.verdict == "inconclusive"]
     if doubted and result.verdict == "changed":
         sentences.append(f"Too few rows, or too unsteady, to judge: {some(doubted, 8)}.")
-    if result._tolerated:
-        sentences.append(f"Within the tolerance: {counted(len(result._tolerated), 'smaller finding')}.")
+    within = len(result._tolerated) - len(undecided(result._tolerated, result.tolerance))
+    if within:
+        sentences.append(f"Within the tolerance: {counted(within, 'smaller finding')}.")
     return tuple(sentences)
 
 

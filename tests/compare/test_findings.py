@@ -303,6 +303,10 @@ def test_a_change_that_may_exceed_the_tolerance_is_no_all_clear():
     assert result.verdict == "inconclusive"
     assert result.reason.startswith("column 0: 33% missing, was 0%. That is more than the tolerance")
     assert not result.notes
+    x, y, *others = np.random.default_rng(23).normal(size=(4, 300))
+    y[::3] = np.nan
+    among_several = tu.compare(x, y, *others, tolerance=0.32)
+    assert (among_several.verdict, among_several.notes) == ("inconclusive", ())
 
 
 def test_interleaved_users_prompt_the_advice_to_group():
