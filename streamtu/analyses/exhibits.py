@@ -36,8 +36,11 @@ class KeptTable(Table):
     """A table's terms, without the far larger sums that gave them."""
 
     def __init__(self, table: Table) -> None:
-        self.counts, self.order = table.sizes, table.order
-        self._kept, self._diagonal, self._rest = table.terms, table.expected_diagonal(), table.next_variance()
+        self.counts = table.sizes
+        self.order = table.order
+        self._kept = table.terms
+        self._diagonal = table.expected_diagonal()
+        self._rest = table.next_variance()
 
     def row_estimate(self) -> float:
         return self.run_estimate()
@@ -52,7 +55,7 @@ class KeptTable(Table):
         return self._rest
 
 
-class Exhibits(NamedTuple):
+class ReportData(NamedTuple):
     table: KeptTable  # along the rows
     independent: KeptTable  # with the units that give the null law
     conclusions: tuple[str, str]  # what it means to reject, and not to

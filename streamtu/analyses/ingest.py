@@ -80,7 +80,8 @@ def ingest(
     """
     if getattr(engine, "checkpoint", None) is not None:
         raise InputError("ingest is all or nothing, so it takes no checkpoint: append one file at a time instead")
-    location, samples = Location(store), _as_samples(data)
+    location = Location(store)
+    samples = _as_samples(data)
     path = Path(location.path).resolve()
     _check_target(location, path, samples, append, overwrite)
     try:
@@ -206,7 +207,9 @@ class Writer:
     """Writes rows past the committed ones, and commits them all at the end."""
 
     def __init__(self, path: Path, name: str, existing: tuple[Any, Description, int] | None, engine: Engine) -> None:
-        self.path, self.name, self.engine = path, name, engine
+        self.path = path
+        self.name = name
+        self.engine = engine
         self.array: Any
         self.array, self.description, self.committed = existing or (None, Description(False, [], {}), 0)
         self.rows = self.committed
@@ -217,7 +220,8 @@ class Writer:
             with open_choices([sample], columns, exclude=exclude) as (choice,):
                 self._add(self._lined_up(choice))
         self._commit()
-        kinds, left_out = self.description.described(), tuple(self.description.not_stored.items())
+        kinds = self.description.described()
+        left_out = tuple(self.description.not_stored.items())
         return Ingested(self.name, self.rows - self.committed, self.rows, kinds, left_out, tuple(self.notes))
 
     def _lined_up(self, choice: Choice) -> Source:
@@ -241,7 +245,8 @@ class Writer:
             self.array = _create(self.path, 0, len(columns), height)
         names = [column.name for column in self.description.columns]
         if choice.has_names() and any(isinstance(name, str) for name in names):
-            ours, theirs = set(map(key_of, names)), set(map(key_of, choice.names()))
+            ours = set(map(key_of, names))
+            theirs = set(map(key_of, choice.names()))
             if odd := [name for name in (*names, *choice.names()) if key_of(name) not in ours & theirs]:
                 raise InputError(f"{source.name} and {self.name} differ in their columns: only one has {listed(odd)}")
             choice.positions = [choice.positions[p] for p in find_columns(choice.columns(), names, source.name)]
@@ -268,7 +273,8 @@ class Writer:
             shutil.rmtree(leftover, ignore_errors=True)
         with scratch_folder(self.path, STAGING) as scratch:
             folder = scratch / "chunks"
-            height, key = self.array.chunks[0], self.array.metadata.encode_chunk_key
+            height = self.array.chunks[0]
+            key = self.array.metadata.encode_chunk_key
             filled = copy_rows(
                 source, _create(folder, source.rows, len(source.columns), height), str(folder), self.engine
             )
@@ -282,7 +288,9 @@ class Writer:
         """Take the kind and the texts of a column that has values."""
         column = source.columns[position]
         if stored.empty:
-            stored.kind, stored.unfit, stored.empty = column.kind, stored.unfit or column.unfit, False
+            stored.kind = column.kind
+            stored.unfit = stored.unfit or column.unfit
+            stored.empty = False
         if stored.kind != column.kind:
             raise InputError(
                 f"column {stored.name!r} is a {stored.kind} in {self.name} but a {column.kind} in {source.name}: "

@@ -68,7 +68,8 @@ class Job:
 
     def plan(self, engine: Engine) -> Plan:
         """What `reduce` would do. A job that it would refuse is refused here too."""
-        (pieces, needs), runs = self.weigh(), self.scheme.runs
+        pieces, needs = self.weigh()
+        runs = self.scheme.runs
         workers, peak = admit(needs, len(pieces), engine)
         row_bytes = [len(source.columns) * source.dtype.itemsize for source in self.sources]
         read = sum(read_bytes(piece, row_bytes) for piece in pieces)
@@ -77,7 +78,8 @@ class Job:
     def weigh(self) -> tuple[list[Piece], Footprint]:
         """The pieces of the pass, and the memory that it needs."""
         check_work(self.scheme)
-        pieces, loaded = cut(self.sources, self.scheme), [self.is_loaded(i) for i in range(len(self.sources))]
+        pieces = cut(self.sources, self.scheme)
+        loaded = [self.is_loaded(i) for i in range(len(self.sources))]
         return pieces, footprint(self.sources, self.scheme, pieces, loaded)
 
     def reduce(self, engine: Engine) -> Reduced:
@@ -137,12 +139,14 @@ def open_sources(
     """Open the samples, and check that the statistic can take them."""
     if not isinstance(statistic, Statistic):
         raise InputError(f"statistic must be an instance such as streamtu.MMD(), not {statistic!r}")
-    name, samples = type(statistic).__name__, data if isinstance(data, tuple) else (data,)
+    name = type(statistic).__name__
+    samples = data if isinstance(data, tuple) else (data,)
     if len(samples) not in statistic.sample_counts:
         wanted = " or ".join(("one sample", "a tuple of two samples, (x, y)")[n - 1] for n in statistic.sample_counts)
         raise InputError(f"{name} takes {wanted}, but was given {len(samples)}")
     with open_samples(samples, columns=columns, matched=statistic.compares, group=group, exclude=exclude) as sources:
-        first, last = sources[0], sources[-1]
+        first = sources[0]
+        last = sources[-1]
         if statistic.aligned and first.rows != last.rows:
             raise InputError(
                 f"{name} takes the samples' rows in pairs, "
@@ -153,7 +157,8 @@ def open_sources(
 
 
 def make_job(statistic: Statistic, sources: list[Source], request: Request, *, shuffle: bool, rng: Any) -> Job:
-    shortest, each = min(sources, key=lambda source: source.rows), max(2, statistic.order)
+    shortest = min(sources, key=lambda source: source.rows)
+    each = max(2, statistic.order)
     if shortest.rows < each * request.blocks:
         blocks = f" for {request.blocks:,} blocks of {each}" if request.blocks > 1 else ""
         raise InputError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from streamtu.analyses import order
 from streamtu.analyses.call import described
-from streamtu.analyses.exhibits import Exhibits, KeptTable
+from streamtu.analyses.exhibits import KeptTable, ReportData
 from streamtu.analyses.job import Job, Reduced
 from streamtu.analyses.results import Remark, Result
 from streamtu.core.errors import InputError, check_between, check_choice, use_python_numbers
@@ -71,7 +71,8 @@ def question_of(statistic: Statistic, sources: Sequence[Source], settings: Setti
 
 def judge(job: Job, reduced: Reduced, settings: Settings, call: str) -> Result:
     """`call` is Python that repeats the run, for the report."""
-    statistic, origin = job.statistic, job.statistic.null_value
+    statistic = job.statistic
+    origin = job.statistic.null_value
     question = question_of(statistic, job.sources, settings)
     found = _order_of(job, reduced, settings)
     scale = reduced.model.effect_scale(reduced.pilots)
@@ -140,7 +141,7 @@ def judge(job: Job, reduced: Reduced, settings: Settings, call: str) -> Result:
         v=outcome.v,
         _doubts=found.doubts,
         _remarks=tuple(remarks),
-        _exhibits=Exhibits(
+        _exhibits=ReportData(
             table=kept,
             independent=_kept(found.units.independent) if found.units.noise else kept,
             conclusions=(statistic.finding, statistic.no_finding),

@@ -9,7 +9,7 @@ from streamtu.core.records import Record, Reportable
 from streamtu.core.text import column_title
 
 if TYPE_CHECKING:
-    from streamtu.analyses.exhibits import Exhibits
+    from streamtu.analyses.exhibits import ReportData
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class Result(Reportable):
     _worded = ("summary", "reason", "notes", "explanation")
     _doubts: tuple[Remark, ...]
     _remarks: tuple[Remark, ...]
-    _exhibits: "Exhibits"
+    _exhibits: "ReportData"
     _explained: Explained | None = None
 
     @property

@@ -77,7 +77,8 @@ def parse_where(conditions: list[str] | None) -> dict[str, list[Any]] | None:
     for column, ends in ranges.items():
         if column in where:
             raise InputError(f"{column} has both values and a range: give one or the other")
-        (low, has_low), (high, has_high) = ends.get(">", (None, True)), ends.get("<", (None, False))
+        low, has_low = ends.get(">", (None, True))
+        high, has_high = ends.get("<", (None, False))
         closed = {(True, True): "both", (False, True): "right", (False, False): "neither"}.get((has_low, has_high))
         where[column] = [slice(low, high, closed)]
     return where or None

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamtu.core.table import Pairs, Table
+from streamtu.core.table import PairTable, Table
 
 # An estimate from (Σ K_ij L_ij, Σ_i S_i T_i, Σ S_i, Σ T_i, rows), where S and T are the row sums of K and L,
 # and both have zero diagonals.
@@ -38,7 +38,7 @@ def without_centring_bias(table: Table) -> Table:
     bias = squares.sum() * (squares @ np.diagonal(table.terms)) / (1 - squares.sum()) ** 2
     expected = table.expected_diagonal()
     assert expected is not None
-    return Pairs(sizes, (table.terms - bias) * np.outer(sizes, sizes), expected * sizes**2)
+    return PairTable(sizes, (table.terms - bias) * np.outer(sizes, sizes), expected * sizes**2)
 
 
 class ProductTable(Table):

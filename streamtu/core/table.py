@@ -143,7 +143,7 @@ class Means(Table):
         return self.sums / self.counts
 
 
-class Pairs(Table):
+class PairTable(Table):
     """Sums of a symmetric h over ordered pairs of rows, a row with itself included; `selves` has those alone."""
 
     axes: ClassVar = {"counts": 1, "sums": 2, "selves": 1}
@@ -168,8 +168,8 @@ class Pairs(Table):
         return self.sums / np.outer(self.counts, self.counts)
 
 
-class Embeddings(Pairs):
-    """As `Pairs`, for h(x, y) = <ξ(x), ξ(y)>, from each run's sum of ξ."""
+class Embeddings(PairTable):
+    """As `PairTable`, for h(x, y) = <ξ(x), ξ(y)>, from each run's sum of ξ."""
 
     axes: ClassVar = {"counts": 1, "sums": 1, "selves": 1}
 

@@ -45,7 +45,8 @@ def figure(value: float, digits: int = 3) -> str:
 def figures(pair: Iterable[float], spread: float = 0.0) -> tuple[str, str]:
     """Two numbers, with digits enough to show a difference that matters beside the spread."""
     x, y = pair
-    gap, size = max(abs(y - x), spread / 10), max(abs(x), abs(y))
+    gap = max(abs(y - x), spread / 10)
+    size = max(abs(x), abs(y))
     digits = min(max(3, math.ceil(math.log10(size) - math.log10(gap)) + 1), 12) if 0 < gap < size < math.inf else 3
     return figure(x, digits), figure(y, digits)
 

@@ -38,7 +38,8 @@ class Checkpoint:
     """One pass's folder. It mirrors a tree's finished nodes."""
 
     def __init__(self, given: str | os.PathLike[str], name: str, tree: Tree) -> None:
-        self.given, self.tree = os.fspath(given), tree
+        self.given = os.fspath(given)
+        self.tree = tree
         self.folder = Path(given).expanduser().absolute() / name
         self.saved: set[Node] = set()
 
@@ -109,7 +110,8 @@ class Checkpoint:
 
 def _packed(sums: Sums) -> bytes:
     buffer = io.BytesIO()
-    names, firsts = np.array(list(sums), str), np.array([patch.first for patch in sums.values()], np.int64)
+    names = np.array(list(sums), str)
+    firsts = np.array([patch.first for patch in sums.values()], np.int64)
     np.savez(buffer, *(patch.values for patch in sums.values()), names=names, firsts=firsts)
     return buffer.getvalue()
 

@@ -62,7 +62,8 @@ def connected(scheduler: Client | str, engine: Engine) -> Iterator["Cluster"]:
         yield Cluster(client, engine)
     finally:
         # A client that has lost its scheduler is trying to reconnect, and logs a traceback when that is cut short.
-        logger, quiet = logging.getLogger("distributed.client"), lambda record: False
+        logger = logging.getLogger("distributed.client")
+        quiet = lambda record: False
         logger.addFilter(quiet)
         try:
             client.close()
@@ -128,7 +129,8 @@ def _summarise(order: tuple[Piece, list[Parcel | None]], *, common: Parcel, want
     """One task. Bad input is returned, so that the worker does not log it as a fault."""
     try:
         _check_version(VERSION, wanted)
-        (piece, parts), (summarise, shared) = order, common.contents
+        piece, parts = order
+        summarise, shared = common.contents
         return summarise([part.contents if part else each for part, each in zip(parts, shared, strict=True)], piece)
     except InputError as error:
         return error
@@ -146,16 +148,21 @@ class Cluster:
     """A client, with what a job must know of its workers."""
 
     def __init__(self, client: Client, engine: Engine) -> None:
-        self.client, self.engine, self.address = client, engine, client.scheduler.address
+        self.client = client
+        self.engine = engine
+        self.address = client.scheduler.address
         timeout = parse_timedelta(dask.config.get("distributed.scheduler.no-workers-timeout", None))
         self.patience_seconds = timeout or NO_WORKERS_SECONDS
-        self.threads, self.polled, self.workers_seen = 0, -POLL_SECONDS, time.monotonic()
+        self.threads = 0
+        self.polled = -POLL_SECONDS
+        self.workers_seen = time.monotonic()
 
     def admit(self, needs: Footprint, tasks: int) -> tuple[int, int]:
         """How many tasks can run at once, and the largest peak of any process. A job that cannot fit is refused."""
         with self._talking():
             workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        most, budget = min(tasks, self.engine.workers or tasks), self.engine.memory_bytes
+        most = min(tasks, self.engine.workers or tasks)
+        budget = self.engine.memory_bytes
         self.threads = sum(worker["nthreads"] for worker in workers)
         shapes = {(min(most, worker["nthreads"]), worker["memory_limit"] or 0) for worker in workers} or {(1, 0)}
         here = needs.here(0) + 3 * needs.model + 3 * min(tasks, self._window()) * needs.sent
@@ -174,7 +181,9 @@ class Cluster:
     ) -> None:
         """Summarise the pieces on the workers, and `collect` each one's summary in this thread."""
         shared = [_shared(source, [p.reads[i] for p in pieces.values()]) for i, source in enumerate(sources)]
-        data, token, waiting = Parcel.of((summarise, shared)).data, uuid4().hex, iter(pieces)
+        data = Parcel.of((summarise, shared)).data
+        token = uuid4().hex
+        waiting = iter(pieces)
         running: dict[Future, int] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
@@ -190,7 +199,8 @@ class Cluster:
             try:
                 for _ in pieces:
                     if len(running) < self._window() and (some := [*islice(waiting, self._window() - len(running))]):
-                        keys, orders = [(f"summarise-{token}", i) for i in some], [order(pieces[i]) for i in some]
+                        keys = [(f"summarise-{token}", i) for i in some]
+                        orders = [order(pieces[i]) for i in some]
                         futures = self.client.map(_summarise, orders, key=keys, common=common, wanted=VERSION)
                         running.update(zip(futures, some, strict=True))
                         for future in futures:
@@ -238,7 +248,8 @@ class Cluster:
     def _watch_workers(self) -> None:
         if (now := time.monotonic()) < self.polled + POLL_SECONDS:
             return
-        self.threads, self.polled = sum(self.client.nthreads().values()), now
+        self.threads = sum(self.client.nthreads().values())
+        self.polled = now
         if self.threads:
             self.workers_seen = now
         elif now > self.workers_seen + self.patience_seconds:

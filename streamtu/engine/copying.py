@@ -23,7 +23,8 @@ WRITES_A_TASK = 4  # at least
 
 def copy_rows(source: Source, array: zarr.Array, path: str, engine: Engine) -> np.ndarray:
     """Fill the array at `path`, which has the source's shape. Returns which columns have a value that is not NaN."""
-    step, row_bytes = CHUNKS_A_WRITE * array.chunks[0], 8 * len(source.columns)
+    step = CHUNKS_A_WRITE * array.chunks[0]
+    row_bytes = 8 * len(source.columns)
     # A stored unit that two tasks share is decoded twice, so a task takes several.
     rows = step * math.ceil(max(WRITES_A_TASK * step, 4 * source.unit_rows, source.rows / MOST_PIECES) / step)
     pieces = [Piece(0, *span, (span,)) for span in pairwise([*range(0, source.rows, rows), source.rows])]
@@ -39,7 +40,8 @@ def _copy(path: str, step: int, sources: Sequence[Source], piece: Piece) -> Sums
         array = zarr.open_array(zarr.storage.LocalStore(path), mode="r+").with_config({"write_empty_chunks": True})
     except (FileNotFoundError, zarr.errors.NodeNotFoundError):
         raise InputError("a worker cannot see the store: put it in a folder that the workers share") from None
-    edges, filled = [*range(piece.start, piece.stop, step), piece.stop], np.zeros(array.shape[1], bool)
+    edges = [*range(piece.start, piece.stop, step), piece.stop]
+    filled = np.zeros(array.shape[1], bool)
     for tile, row in zip(tiles(sources[0], edges), edges, strict=False):
         filled[~filled] = ~np.isnan(tile[:, ~filled]).all(axis=0)
         try:

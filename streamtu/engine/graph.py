@@ -63,7 +63,8 @@ def reduce_pieces(
     title: str = "Reading",
 ) -> Sums:
     """As `reduce`, for pieces that are cut already."""
-    tree, checkpoint = Tree(len(pieces)), None
+    tree = Tree(len(pieces))
+    checkpoint = None
     with _cluster(engine) as cluster, ExitStack() as stack:
         threads, _ = _admit(cluster, needs, len(pieces), engine)
         if engine.checkpoint is not None:

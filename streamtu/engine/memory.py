@@ -35,7 +35,8 @@ class Footprint:
 
     def here(self, threads: int) -> int:
         """The peak of the caller's process, when it has this many threads for tasks."""
-        during, after = self.held + threads * self.task, self.alone + threads * min(self.task, ARENA_BYTES)
+        during = self.held + threads * self.task
+        after = self.alone + threads * min(self.task, ARENA_BYTES)
         return PROCESS_BYTES + threads * THREAD_BYTES + max(during, after)
 
     def on_worker(self, threads: int) -> int:
@@ -46,13 +47,15 @@ def footprint(
     sources: Sequence[Source], scheme: Scheme, pieces: Sequence[Piece], loaded: Sequence[bool] = (False, False)
 ) -> Footprint:
     """What a pass needs, with the fit before it and the analysis after it. `loaded` samples are first read whole."""
-    runs, dealt = scheme.runs, any(seed is not None for seed in scheme.runs.deal)
+    runs = scheme.runs
+    dealt = any(seed is not None for seed in scheme.runs.deal)
     row_bytes = [len(source.columns) * source.dtype.itemsize for source in sources]
     whole = [source.rows * size * held for source, size, held in zip(sources, row_bytes, loaded, strict=False)]
     # A sample is there twice while its batches are joined or its rows shuffled, beside the new order of its rows.
     loading = max(size and size + 8 * source.rows for source, size in zip(sources, whole, strict=True))
     buffers = [source.buffer_bytes() for source in sources]
-    pilot, model = COLUMN_BYTES * sum(len(source.columns) for source in sources), scheme.fit_bytes // MODEL_SHARE
+    pilot = COLUMN_BYTES * sum(len(source.columns) for source in sources)
+    model = scheme.fit_bytes // MODEL_SHARE
 
     spans = max(piece.stop - piece.start for piece in pieces)
     touched = spans if scheme.reading == "runs" else math.ceil(spans * runs.count / min(runs.rows)) + 1
@@ -60,7 +63,8 @@ def footprint(
     summary = run_sums * (runs.count if dealt else min(runs.count, touched))
     # Summaries that wait for a sibling overlap by one run, but where rows are dealt each of them has every run.
     waiting = min(len(pieces) - 1, FAN_IN - 1) * (summary if dealt else run_sums)
-    merging, table = 2 * runs.count * run_sums + depth(len(pieces)) * waiting, runs.count * scheme.run_bytes
+    merging = 2 * runs.count * run_sums + depth(len(pieces)) * waiting
+    table = runs.count * scheme.run_bytes
 
     streamed = [0 if held else size for size, held in zip(buffers, loaded, strict=False)]
     reading = max(streamed) if scheme.reading == "each" else sum(streamed)
@@ -132,7 +136,8 @@ def threads_within(needs: Footprint, wanted: int, budget: int | None) -> int:
 
 def check_worker(needs: Footprint, threads: int, limit: int, budget: int | None) -> None:
     """Refuse a job that one of a cluster's workers cannot hold. A `limit` of 0 is none."""
-    allowed, peak = min(limit or math.inf, budget or math.inf), needs.on_worker(threads)
+    allowed = min(limit or math.inf, budget or math.inf)
+    peak = needs.on_worker(threads)
     if peak > allowed:
         fewer = [count for count in range(threads) if count and needs.on_worker(count) <= allowed]
         way_out = f"start workers of at most {counted(fewer[-1], 'thread')}" if fewer else needs.advice

@@ -131,20 +131,24 @@ class Courses:
         hopeful = np.flatnonzero(exponents + self._log_shares[own] >= least)
         if not len(hopeful):
             return None
-        own, best, effects = own[hopeful], best[hopeful], effects[hopeful]
+        own = own[hopeful]
+        best = best[hopeful]
+        effects = effects[hopeful]
         among_units = self._exponents_among_units(own, start, firsts[best], lasts[best], stop)
         surprises = np.minimum(exponents[hopeful], among_units) + self._log_shares[own]
         top = int(surprises.argmax())
         if surprises[top] < least:
             return None
-        first, last = int(firsts[best[top]]), int(lasts[best[top]])
+        first = int(firsts[best[top]])
+        last = int(lasts[best[top]])
         return Proposal(float(surprises[top]), start, first, last, stop, int(own[top]), float(effects[top]))
 
     def _exponents_among_units(
         self, own: np.ndarray, start: int, firsts: np.ndarray, lasts: np.ndarray, stop: int
     ) -> np.ndarray:
         """t² / 2 against what the two levels leave, taken for AR(1). So a column that wanders hides no other."""
-        rows, sums = self.rows[start:stop, own], self.sums[start:stop, own]
+        rows = self.rows[start:stop, own]
+        sums = self.sums[start:stop, own]
         units = np.arange(start, stop)[:, None]
         is_inside = (units >= firsts) & (units < lasts)
         sizes = [np.maximum((rows * part).sum(0), 1) for part in (is_inside, ~is_inside)]

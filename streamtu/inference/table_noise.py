@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamtu.core.table import Pairs, Table, centred_variance
+from streamtu.core.table import PairTable, Table, centred_variance
 from streamtu.inference.embedded_stretches import SetAside, find_set_asides
 from streamtu.inference.embeddings import FEWEST_DRAWS, fit_embeddings
 from streamtu.inference.laws import rotation_pvalue, sided, student_pvalue
@@ -59,7 +59,7 @@ class TableNoise:
         """A table of independent units, of a row each, with the same mean embedding and the same noise in it."""
         basis = cosine_basis(len(self.products))
         terms = len(basis) * basis.T @ self.products @ basis
-        return Pairs(np.ones(len(basis)), terms, np.diagonal(terms))
+        return PairTable(np.ones(len(basis)), terms, np.diagonal(terms))
 
     def pvalue(self, alternative: str) -> float:
         """The chance of an estimate so far from the null value."""

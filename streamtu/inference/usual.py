@@ -102,7 +102,8 @@ def adopt(tracks: Tracks, rules: Rules, values: np.ndarray, places: np.ndarray, 
     tracks.previous[chosen] = np.nan
     tracks.cycles[:] += _mean_of_known(values - tracks.cycles[places[:, 1]], otherwise=step) * chosen
     judgement = blank_judgement(tracks)
-    errors, band = np.ones(len(chosen)), np.empty((2, len(chosen)))
+    errors = np.ones(len(chosen))
+    band = np.empty((2, len(chosen)))
     for period, its_places in zip(values, places, strict=True):
         tracking.judge(tracks, rules, period, errors, its_places, judgement, band)
         tracking.learn(tracks, period, its_places, judgement.signals, chosen, chosen)

@@ -40,7 +40,8 @@ def scales_of(sums: np.ndarray, rows: float) -> list[Scale]:
     scales = []
     while len(sums):
         scales.append(Scale(rows, len(sums), np.einsum("uc,uc->c", sums, sums) / rows))
-        sums, rows = sums[:-1:2] + sums[1::2], 2 * rows
+        sums = sums[:-1:2] + sums[1::2]
+        rows = 2 * rows
     return scales
 
 
@@ -126,7 +127,8 @@ def with_groups(noise: WindowNoise, groups: Summary, variances: np.ndarray) -> W
 
     The stream may go on drawing on as few groups as the reference has, so no window is steadier than the reference.
     """
-    rows, freedom = groups.counts.sum(), max(1, int(np.count_nonzero(groups.counts)) - 1)
+    rows = groups.counts.sum()
+    freedom = max(1, int(np.count_nonzero(groups.counts)) - 1)
     variance = np.square(groups.sums).sum(0) / rows**2 * (freedom + 1) / freedom
     variance = variance / np.where(variances > 0, variances, np.inf) * caution(freedom)
     return replace(

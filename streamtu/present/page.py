@@ -38,7 +38,8 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLik
     if not all(map(find_spec, ("jinja2", "matplotlib"))):
         raise InputError("a report needs packages that are not installed: pip install 'streamtu[report]'")
     place = Location(path)
-    target, refusal = Path(place.path), f"cannot write the report to {place.name}"
+    target = Path(place.path)
+    refusal = f"cannot write the report to {place.name}"
     if place.remote:
         raise InputError(f"{refusal}: give a local path")
     if os.path.isdir(target):

@@ -8,7 +8,7 @@ from streamtu.analyses.compare.records import Stretch
 from streamtu.analyses.exhibits import Bars, Histogram, Scatter
 from streamtu.analyses.results import Result
 from streamtu.core.text import column_title, figure, printable
-from streamtu.present.along import Course
+from streamtu.present.along import EstimateAlongRows
 from streamtu.present.page import BLUE, GREY, INK, ORANGE, RED
 
 _SIDES = (("X", BLUE), ("Y", ORANGE))
@@ -102,7 +102,7 @@ def stretch(course: Stretch, rows: tuple[int, int], sample: str, axes: Any) -> N
     axes.legend(ncols=2, **_LEGEND)
 
 
-def along_rows(along: Course, origin: float, estimate: float, rows: int | None, axes: Any) -> None:
+def along_rows(along: EstimateAlongRows, origin: float, estimate: float, rows: int | None, axes: Any) -> None:
     """Without a number of rows, the samples differ in length."""
     edges = along.edges * (rows or 100)
     axes.stairs(origin + along.values, edges, baseline=origin, fill=True, color=BLUE, alpha=0.6, label="each stretch")

@@ -53,7 +53,8 @@ def explanation(result: Result) -> str:
 
 
 def _explanation(result: Result, has_unsteady: bool) -> str:
-    changed, count = len(result.changed_columns), len(result.inputs[0].columns)
+    changed = len(result.changed_columns)
+    count = len(result.inputs[0].columns)
     share = "The one column" if count == 1 else f"{changed:,} of {counted(count, 'column')}"
     if changed and result.verdict == "rejected":
         return f"{share} changed{', and so did the relation between columns' if result.changed_pairs else ''}."
@@ -71,11 +72,13 @@ def _explanation(result: Result, has_unsteady: bool) -> str:
 def _facts(result: Result) -> list[tuple[str, list[str]]]:
     """What follows the summary, as labels and their lines."""
     changes = changes_of(result)
-    shown, rest = changes[:SHOWN_CHANGES], len(changes) - SHOWN_CHANGES
+    shown = changes[:SHOWN_CHANGES]
+    rest = len(changes) - SHOWN_CHANGES
     width = max((len(change.title) for change in shown if len(change.title) <= 30), default=0)
     lines = [result.explanation]
     lines += [f"  {change.title:<{width}}  {change.summary}" for change in shown]
-    lines += [f"  and {rest:,} more, which --json and column_details list"] * (rest > 0)
+    if rest > 0:
+        lines.append(f"  and {rest:,} more, which --json and column_details list")
     return [
         ("Effect", [effect_text(result)]),
         *([("Columns", lines)] if result.explanation else []),

@@ -23,7 +23,8 @@ _DRAWS = 40_000
 def write_report(result: Result, path: str | PathLike[str], command: str = "", inputs: Iterable[str] = ()) -> None:
     """`command` is the shell command that repeats the run, if it came from one, and `inputs` are its paths."""
     page.check_output(path)
-    changes, pictures = changes_of(result), result._exhibits.pictures
+    changes = changes_of(result)
+    pictures = result._exhibits.pictures
     text = page.render(
         "result.html",
         result=result,
@@ -61,9 +62,11 @@ def _card(change: ColumnChange | PairChange, picture: Picture) -> dict[str, Any]
     if isinstance(change, ColumnChange):
         if change.median and change.spread:
             about = ", about" * change.approximate
-            medians, spreads = figures(change.median, max(change.spread)), figures(change.spread)
+            medians = figures(change.median, max(change.spread))
+            spreads = figures(change.spread)
             rows += [(f"median{about}", *medians), (f"spread{about}", *spreads)]
-        rows += [("missing", *percents(change.missing))] * any(change.missing)
+        if any(change.missing):
+            rows.append(("missing", *percents(change.missing)))
     return {"change": change, "plot": plot, "rows": rows, "others": picture.others if isinstance(picture, Bars) else 0}
 
 
@@ -72,7 +75,8 @@ def _along(result: Result) -> dict[str, str]:
         return {"text": "The rows were shuffled, since their order means nothing.", "plot": ""}
     if result.group is not None:
         return {"text": "The rows were taken by group, and not in their order.", "plot": ""}
-    along, origin = course(result._exhibits.table), result._exhibits.null_value
+    along = course(result._exhibits.table)
+    origin = result._exhibits.null_value
     rows = result.inputs[0].rows if result.inputs[0].rows == result.inputs[-1].rows else None
     span = strongest_span(along) if result.verdict != "not rejected" else None
     if span is None:
@@ -86,7 +90,8 @@ def _along(result: Result) -> dict[str, str]:
 
 
 def _null(result: Result) -> dict[str, str]:
-    table, origin = result._exhibits.independent, result._exhibits.null_value
+    table = result._exhibits.independent
+    origin = result._exhibits.null_value
     if result.evidence in ("levels", "local"):
         return {"text": f"The p-value is {result.pvalue:.2g}, and rests on {EVIDENCE[result.evidence]}.", "plot": ""}
     if "long-run" in result.pvalues:  # slow noise adds to the estimate, and to what chance would give

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.analyses.scan.records import Scan, Timeline
+from streamtu.analyses.scan.records import Scan, ScanProfile
 from streamtu.analyses.summaries.tracks import Track
 from streamtu.core.text import printable
 from streamtu.present import page, plots
@@ -62,7 +62,7 @@ def write_report(scan: Scan, path: str | PathLike[str], command: str = "", input
     page.write(path, text, inputs)
 
 
-def _draw_track(timeline: Timeline, track: Track, is_own: list[bool], axes: Any) -> None:
+def _draw_track(timeline: ScanProfile, track: Track, is_own: list[bool], axes: Any) -> None:
     """`is_own` marks the changes that concern this track's columns."""
     starts: np.ndarray = timeline.edges[:-1]
     marks: np.ndarray = np.array(timeline.places)

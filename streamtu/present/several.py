@@ -27,7 +27,8 @@ def summary(result: SeveralCompared) -> str:
 def headline(result: SeveralCompared) -> str:
     beyond = f" in more than {percent(result.tolerance)} of the rows" if result.tolerance else ""
     kind = "samples" if result.by is None else f"values of {column_title(result.by)}"
-    whole, changed = f"{len(result.samples):,} {kind}", result.changed_samples
+    whole = f"{len(result.samples):,} {kind}"
+    changed = result.changed_samples
     if result.verdict == "inconclusive":
         return "There is no clear answer"
     if not changed:

@@ -32,7 +32,9 @@ def write_report(memory: Memory, path: str | PathLike[str]) -> None:
 
 
 def render(stream: str, update: Update, memory: Memory | None) -> str:
-    plots, score, reference_rows = [], "", 0
+    plots = []
+    score = ""
+    reference_rows = 0
     if memory:
         for course in courses(memory):
             title = _title(course)
@@ -97,7 +99,8 @@ def _draw_course(axes: Any, course: Course, events: Sequence[Event]) -> None:
 
 
 def _draw_score(axes: Any, watcher: AgainstReference, events: Sequence[Event]) -> None:
-    state, block_rows = watcher.state, watcher.block_rows
+    state = watcher.state
+    block_rows = watcher.block_rows
     width, scores = state.timeline
     points = -(-state.blocks // width)
     # Counted back from the end: each acceptance drops the part of a block, which is too little to see.

@@ -29,7 +29,8 @@ def text(finding: Finding) -> str:
 
 
 def _story(facts: dict[str, Any], has_measure: bool) -> str:
-    periods, measure = facts["periods"], facts["measure"]
+    periods = facts["periods"]
+    measure = facts["measure"]
     if facts["roughness"]:
         return f"{'more jumpy' if facts['rose'] else 'steadier'} than usual, over about {periods} periods"
     if periods == 1 and None not in (facts.get("value"), *facts.get("usual", ())):
@@ -44,9 +45,11 @@ def _story(facts: dict[str, Any], has_measure: bool) -> str:
 
 def _beside_band(measure: str, value: float, low: float, high: float) -> str:
     if measure == "plain mean":
-        now, ends = figures((value, high if value > high else low), high - low)[0], figures((low, high))
+        now = figures((value, high if value > high else low), high - low)[0]
+        ends = figures((low, high))
     else:
-        now, ends = _amount(measure, value), (_amount(measure, low), _amount(measure, high))
+        now = _amount(measure, value)
+        ends = (_amount(measure, low), _amount(measure, high))
     what = {"missing": " missing", "other": " with new or rare labels"}.get(measure, "")
     return f"{now}{what}, where {' to '.join(dict.fromkeys(ends))} is usual"
 

@@ -46,7 +46,9 @@ class ArraySource(Source):
 
     def __init__(self, values: np.ndarray, name: str, columns: tuple[Column, ...] | None = None) -> None:
         self.columns = columns or array_columns(values.shape, name)
-        self.values, self.name, self.rows = values, name, len(values)
+        self.values = values
+        self.name = name
+        self.rows = len(values)
         self.dtype = batch_dtype(values.dtype, name)
         if hasattr(values, "mask") and self.dtype.kind != "f":
             self.dtype = np.dtype(np.float64)
@@ -57,7 +59,8 @@ class ArraySource(Source):
     def holding(cls, source: Source, start: int, stop: int) -> "ArraySource":
         """The rows start to stop of another source, under the same numbers."""
         part = cls(source.read(start, stop), source.name, source.columns)
-        part.first_row, part.rows = start, source.rows
+        part.first_row = start
+        part.rows = source.rows
         for position, column in enumerate(source.columns):
             if column.kind == "category":
                 part.texts[position] = source.labels(position, start, stop)
@@ -85,9 +88,13 @@ class FileSource(Source):
 
     def __init__(self, mapped: np.memmap, name: str) -> None:
         self.columns = array_columns(mapped.shape, name)
-        self.name, self.rows, self.dtype = name, len(mapped), batch_dtype(mapped.dtype, name)
+        self.name = name
+        self.rows = len(mapped)
+        self.dtype = batch_dtype(mapped.dtype, name)
         self.location = Location(str(mapped.filename))
-        self.stored, self.offset, self.shape = mapped.dtype, mapped.offset, mapped.shape
+        self.stored = mapped.dtype
+        self.offset = mapped.offset
+        self.shape = mapped.shape
         self.order: Literal["C", "F"] = "C" if mapped.flags.c_contiguous else "F"
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
@@ -113,7 +120,8 @@ class Shuffled(ArraySource):
     """Another source's rows, held in a seeded random order."""
 
     def __init__(self, source: Source, seed: tuple[int, ...]) -> None:
-        self.seed, self.rows = seed, source.rows
+        self.seed = seed
+        self.rows = source.rows
         super().__init__(source.read(0, source.rows).take(self._order(), axis=0), source.name, source.columns)
 
     def _order(self) -> np.ndarray:

@@ -49,12 +49,14 @@ def _hashes(texts: pa.Array) -> np.ndarray:
         return codes
     _, offset_buffer, data_buffer = texts.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(texts) + 1, 8 * texts.offset)
-    data, lengths = np.frombuffer(data_buffer or b"", np.uint8), np.diff(offsets)
+    data = np.frombuffer(data_buffer or b"", np.uint8)
+    lengths = np.diff(offsets)
     weights = _mix(np.arange(1, lengths.max() + 1, dtype=np.uint64))
     filled = np.flatnonzero(lengths)
     for some in np.split(filled, np.flatnonzero(np.diff(offsets[filled] // HASHED_TOGETHER)) + 1):
         if len(some):
-            starts, end = offsets[some] - offsets[some[0]], offsets[some[-1] + 1]
+            starts = offsets[some] - offsets[some[0]]
+            end = offsets[some[-1] + 1]
             terms = data[offsets[some[0]] : end] + np.uint64(1)
             terms *= weights.take(np.arange(len(terms)) - np.repeat(starts, lengths[some]))
             codes[some] = _mix(np.add.reduceat(terms, starts)) >> np.uint64(12)

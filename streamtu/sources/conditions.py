@@ -116,7 +116,8 @@ class Condition:
 
     def _scale(self, cells: pa.Array) -> tuple[np.ndarray, Callable[[Any], Number]]:
         """The cells as integers or floats, and a function that puts a value of ours on their scale exactly."""
-        stored, per_unit = cells.type, 1
+        stored = cells.type
+        per_unit = 1
         is_time = self.holds == "seconds" or (types.is_temporal(stored) and not types.is_duration(stored))
         if types.is_temporal(stored):
             cells, per_unit = ticks_of(cells)

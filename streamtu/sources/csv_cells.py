@@ -44,14 +44,17 @@ class TextColumn:
 
     def __init__(self, name: str | int, missing: tuple[str, ...], *, category: bool, compared: bool) -> None:
         self.field = Field(name, pa.string() if category else pa.float64(), category=category)
-        self.settled, self.compared, self.own_missing = category, compared, missing
+        self.settled = category
+        self.compared = compared
+        self.own_missing = missing
         self.missing, self.missing_numbers = _missing_values(missing)
         self.is_numbered: bool | None = None if category else False  # the numbers among its categories are all whole
         self.texts: set[str] = set()  # the first that were met, if it is a category or is compared
         self.spellings: set[str] = set()  # of missing values, that were met
 
     def use_marks(self, decimal: str, thousands: str) -> None:
-        self.decimal, self.thousands = decimal, thousands
+        self.decimal = decimal
+        self.thousands = thousands
         self.plain = decimal == "."  # Arrow can read its numbers as they stand
 
     def read(self, cells: pa.Array, first_row: int) -> pa.Array:
@@ -127,7 +130,8 @@ class TextColumn:
         self.settled = True
         if self.missing_numbers:
             absent = pc.is_in(values, pa.array(self.missing_numbers))
-            cells, values = pc.if_else(absent, None, cells), pc.if_else(absent, None, values)
+            cells = pc.if_else(absent, None, cells)
+            values = pc.if_else(absent, None, values)
         if self.compared:
             self._check_spellings(cells)
         if (np.abs(values.to_numpy(zero_copy_only=False)) >= EXACT_INTEGERS).any():

@@ -11,8 +11,8 @@ from pyarrow import csv
 from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Source, key_of
 from streamtu.sources.csv_cells import USUAL_MISSING, TextColumn
-from streamtu.sources.csv_layout import Layout, find_layout
-from streamtu.sources.csv_rows import Rows
+from streamtu.sources.csv_layout import Dialect, find_layout
+from streamtu.sources.csv_rows import CountedRows
 from streamtu.sources.locations import Location
 from streamtu.sources.matching import find_columns, listed, positions_wanted
 from streamtu.sources.sample import Sample
@@ -20,9 +20,10 @@ from streamtu.sources.spool import SpooledTable, evened
 from streamtu.sources.text_files import ASK_ENCODING, ends_its_last_line, open_bytes, read_head, text_files, unchanged
 
 
-def _batches(location: Location, layout: Layout, encoding: str) -> Iterator[pa.RecordBatch]:
+def _batches(location: Location, layout: Dialect, encoding: str) -> Iterator[pa.RecordBatch]:
     """Every column as text, with null for the usual spellings of a missing value."""
-    names, misfits = [str(position) for position in range(len(layout.names))], []
+    names = [str(position) for position in range(len(layout.names))]
+    misfits = []
 
     def on_misfit(row: Any) -> str:
         if not row.text.replace(layout.separator, "").strip():
@@ -70,7 +71,9 @@ class Parser:
     """Reads one file after another. Their columns match by name, and keep the kinds that their first values gave."""
 
     def __init__(self, sample: Sample, wanted: Collection[str] | None, compared: Collection[str]) -> None:
-        self.sample, self.wanted, self.compared = sample, wanted, compared
+        self.sample = sample
+        self.wanted = wanted
+        self.compared = compared
         self.readers: list[TextColumn] = []
         self.places: dict[tuple[str, int], int] = {}  # by a name's key, and how often the file had that before
         self.notes: list[str] = []
@@ -79,20 +82,25 @@ class Parser:
         with unchanged(file):
             head, encoding, whole = read_head(file, self.sample.encoding)
             layout = find_layout(head, self.sample, file.name)
-            places, rows = self._places(layout, file.name), Rows(file.name, layout)
+            places = self._places(layout, file.name)
+            rows = CountedRows(file.name, layout)
             for batch in evened(_batches(file, layout, encoding)):
-                first_row, cells = rows.count, rows.take(batch)
+                first_row = rows.count
+                cells = rows.take(batch)
                 yield {place: self.readers[place].read(cells[p], first_row) for p, place in places.items()}
         self.notes += [*layout.notes, *rows.notes()]
         if not whole and not ends_its_last_line(file):
             self.notes.append(f"{file.name} does not end with a line break, so its last value may have been cut short")
 
-    def _places(self, layout: Layout, name: str) -> dict[int, int]:
+    def _places(self, layout: Dialect, name: str) -> dict[int, int]:
         """For each of a file's columns that is read, the position of its reader."""
         categories = find_columns([Column(n) for n in layout.names], self.sample.categories or (), name)
-        known, places, repeats = len(self.readers), {}, Counter[str]()
+        known = len(self.readers)
+        places = {}
+        repeats = Counter[str]()
         for position in positions_wanted(layout.names, self.wanted):
-            column, key = layout.names[position], key_of(layout.names[position])
+            column = layout.names[position]
+            key = key_of(layout.names[position])
             place = places[position] = self.places.setdefault((key, repeats[key]), len(self.readers))
             repeats[key] += 1
             if place == len(self.readers):
@@ -114,9 +122,11 @@ def open_csv(
 
     If they have every column in `wanted`, the others are not converted. `where` lists values of those in `compared`.
     """
-    name, parser = location.name, Parser(sample, wanted, compared)
+    name = location.name
+    parser = Parser(sample, wanted, compared)
     table = SpooledTable((batch for file in text_files(location) for batch in parser.batches(file)), name, scratch)
-    readers, notes = parser.readers, parser.notes
+    readers = parser.readers
+    notes = parser.notes
     table.fields = [reader.field for reader in readers]
     if not table.rows:
         raise InputError(f"{name} has a header ({listed([field.name for field in table.fields[:5]])}) but no rows")

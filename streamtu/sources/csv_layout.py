@@ -31,7 +31,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     separator: str
     names: list[str | int]
     lines_before_rows: int
@@ -40,7 +40,7 @@ class Layout:
     notes: list[str]
 
 
-def find_layout(head: str, sample: Sample, name: str) -> Layout:
+def find_layout(head: str, sample: Sample, name: str) -> Dialect:
     """The layout of a file that starts with `head`. What the user has said is not guessed."""
     skipped = sample.skip_rows or 0
     separator = sample.separator or _find_separator(head, skipped)
@@ -60,15 +60,18 @@ def find_layout(head: str, sample: Sample, name: str) -> Layout:
     decimal, thousands = _number_marks([cell for cells in body for cell in cells], separator, sample, name)
     start = header or rows[first]
     facts = [f"separated by {_SEPARATOR_NAMES[separator]}"] if not sample.separator and separator in "\t;| " else []
-    facts += ["with decimal commas"] * (decimal == "," and not sample.decimal)
-    facts += [f"with {thousands!r} between thousands"] * bool(thousands and not sample.thousands)
-    facts += ["without a header, so its columns go by position"] * (header is None and sample.header is None)
+    if decimal == "," and not sample.decimal:
+        facts.append("with decimal commas")
+    if thousands and not sample.thousands:
+        facts.append(f"with {thousands!r} between thousands")
+    if header is None and sample.header is None:
+        facts.append("without a header, so its columns go by position")
     if start is not rows[0]:
         title = " ".join(rows[0].cells).strip()[:40]
         facts.append(f"from line {start.first_line + 1}, skipping the lines above it ({title!r})")
     if units:
         facts.append(f"skipping line {units.first_line + 1}, which holds units ({separator.join(units.cells)[:40]!r})")
-    return Layout(
+    return Dialect(
         separator,
         _names(header.cells, width, body) if header else list(range(width)),
         (units or header).end_line if header else start.first_line,
@@ -82,7 +85,8 @@ def _rows(head: str, separator: str, skipped: int) -> list[Row]:
     """The first rows that hold anything."""
     reader = csv.reader(islice(io.StringIO(head, newline=""), skipped, None), delimiter=separator)
     rows: list[Row] = []
-    line, cells = skipped, 0
+    line = skipped
+    cells = 0
     try:
         for fields in reader:
             row = Row([field.strip() for field in fields], line, line := skipped + reader.line_num)

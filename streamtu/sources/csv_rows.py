@@ -7,14 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamtu.core.errors import InputError
-from streamtu.sources.csv_layout import Layout
+from streamtu.sources.csv_layout import Dialect
 
 
-class Rows:
+class CountedRows:
     """The rows of a file, less the empty ones, with a count of all that could hide a lost row."""
 
-    def __init__(self, name: str, layout: Layout) -> None:
-        self.name, self.layout = name, layout
+    def __init__(self, name: str, layout: Dialect) -> None:
+        self.name = name
+        self.layout = layout
         self.count = self.empty = self.lines_in_cells = self.first_long_row = 0
         self.blanks_waiting = self.blanks_kept = 0  # in a file of one column, where they are missing values
         self.first_cell = self.last_cell = ""  # of the last row
@@ -59,8 +60,11 @@ class Rows:
                 f"{self.name} has a quote in row {self.count - 1:,} that never closes, and would swallow the "
                 f"{len(swallowed):,} lines after it: close or remove it"
             )
-        notes = [f"skipped {self.empty:,} empty rows of {self.name}"] * bool(self.empty)
-        notes += [f"read {self.blanks_kept:,} blank lines of {self.name} as missing values"] * bool(self.blanks_kept)
+        notes: list[str] = []
+        if self.empty:
+            notes.append(f"skipped {self.empty:,} empty rows of {self.name}")
+        if self.blanks_kept:
+            notes.append(f"read {self.blanks_kept:,} blank lines of {self.name} as missing values")
         if self.lines_in_cells:
             notes.append(
                 f"{self.lines_in_cells:,} lines of {self.name} are inside quoted cells, first in row "

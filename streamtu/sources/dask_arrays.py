@@ -32,7 +32,9 @@ def _reductions(graph: dict[Any, Any], blocks: int) -> dict[Any, Any]:
     Blocks are computed a few at a time, and each time would work these out afresh.
     """
     needs = {key: get_dependencies(graph, key) for key in graph}
-    users, work, shared = reverse_dict(needs), dict[Any, int](), []
+    users = reverse_dict(needs)
+    work = dict[Any, int]()
+    shared = []
     for key in toposort(graph, dependencies=needs):
         work[key] = min(1 + sum(work[other] for other in needs[key]), REDUCED_TASKS + 1)
         if len(users[key]) > 1 and work[key] > min(blocks, REDUCED_TASKS) > 1:
@@ -60,7 +62,9 @@ class DaskSource(Source):
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
         self.columns = array_columns(array.shape, name)
-        self.name, self.rows, self.dtype = name, array.shape[0], batch_dtype(array.dtype, name)
+        self.name = name
+        self.rows = array.shape[0]
+        self.dtype = batch_dtype(array.dtype, name)
         if isinstance(meta_from_array(array), np.ma.MaskedArray) and self.dtype.kind != "f":
             self.dtype = np.dtype(np.float64)
         self.token = array.name
@@ -70,7 +74,9 @@ class DaskSource(Source):
         self.in_memory = any(map(_is_future, array.__dask_graph__().values()))
         if not self.in_memory:
             (array,) = dask.optimize(array)
-        self.graph, self.key, self.axes = dict(array.__dask_graph__()), array.name, array.ndim
+        self.graph = dict(array.__dask_graph__())
+        self.key = array.name
+        self.axes = array.ndim
         self.edges = [0, *accumulate(array.chunks[0])]
         self.unit_rows = max(1, *array.chunks[0])
         if not self.in_memory:
@@ -86,10 +92,12 @@ class DaskSource(Source):
         return cull(self.graph, self._keys(blocks))[0]
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
-        blocks, step = self._blocks(start, stop), max(1, self.batch_rows() // self.unit_rows)
+        blocks = self._blocks(start, stop)
+        step = max(1, self.batch_rows() // self.unit_rows)
         for index in range(0, len(blocks), step):
             some = blocks[index : index + step]
-            keys, first = self._keys(some), self.edges[some[0]]
+            keys = self._keys(some)
+            first = self.edges[some[0]]
             graph = {key: task.result() if _is_future(task) else task for key, task in self._graph(some).items()}
             # Empty callbacks keep these inner tasks out of the progress of the computation around them.
             parts = [as_batch(p, self.dtype) for p in get_sync(graph, keys, callbacks=[])]

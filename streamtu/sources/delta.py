@@ -33,12 +33,15 @@ def delta_files(location: Location) -> tuple[list[File], list[Field]]:
         _check_features(table, location.name)
         actions = pa.table(table.get_add_actions(flatten=True))
         names = table.metadata().partition_columns
-    root, files = location.filesystem()[1].rstrip("/"), []
+    root = location.filesystem()[1].rstrip("/")
+    files = []
     keys = [Field(name, actions.schema.field(f"partition.{name}").type, partition=True) for name in names]
     for action in actions.select(
         ["path", "size_bytes", "modification_time", *(f"partition.{n}" for n in names)]
     ).to_pylist():
-        relative, size, modified = unquote(action["path"]), action["size_bytes"], action["modification_time"]
+        relative = unquote(action["path"])
+        size = action["size_bytes"]
+        modified = action["modification_time"]
         if "://" in relative or relative.startswith(("/", "file:")):
             raise InputError(f"{location.name} is a shallow clone, whose files lie elsewhere: read the table it copies")
         partition = {name: action[f"partition.{name}"] for name in names}

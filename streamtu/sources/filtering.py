@@ -16,7 +16,7 @@ from streamtu.sources.fields import describe, is_readable, spoolable
 from streamtu.sources.matching import find_columns, listed, positions_wanted
 from streamtu.sources.parts import Part
 from streamtu.sources.spool import SpooledRows, SpooledTable
-from streamtu.sources.tables import Table
+from streamtu.sources.tables import ColumnarSource
 
 MOST_SPOOLED_GROUPS = 128  # the pilot and the search for identifiers reread some 32 groups, a small share of more
 CALENDAR = ("year", "quarter", "month", "week", "day")  # columns that differ between any two ranges of time
@@ -30,7 +30,7 @@ class Filter:
         self.source = source
         stored = (
             [Column(field.name, problem=field.problem) for field in source.fields]
-            if isinstance(source, Table)
+            if isinstance(source, ColumnarSource)
             else [replace(column, vector=None) for column in source.columns]
         )
         self.names = [column.name for column in stored]
@@ -38,7 +38,7 @@ class Filter:
         for position, values in zip(find_columns(stored, list(where), source.name), where.values(), strict=True):
             column = stored[position]
             column.check(source.name)
-            if isinstance(source, Table) and not is_readable(source.fields[position].type):
+            if isinstance(source, ColumnarSource) and not is_readable(source.fields[position].type):
                 describe(source.fields[position], None)[0].check(source.name)
             holds = "codes" if column.kind == "category" else "seconds" if column.unfit == A_TIMESTAMP else ""
             self.conditions[position] = Condition(column.name, values, source.name, holds)
@@ -57,7 +57,8 @@ class Filter:
         chosen = np.logical_and.reduce(list(met.values()))
         for position, values in self.unseen.items():
             if values and chosen.any():
-                condition, distinct = self.conditions[position], cells[position].filter(chosen).unique()
+                condition = self.conditions[position]
+                distinct = cells[position].filter(chosen).unique()
                 values[:] = [value for value in values if not replace(condition, values=[value]).test(distinct).any()]
         return chosen
 
@@ -86,11 +87,12 @@ def rows_where(
 ) -> tuple[Source, dict[str, str]]:
     """The rows within `span` that meet the conditions, and why each column that they fix should go, by its key."""
     chooser = Filter(source, where)
-    name, kept = f"{source.name} where {chooser}", positions_wanted(chooser.names, wanted)
+    name = f"{source.name} where {chooser}"
+    kept = positions_wanted(chooser.names, wanted)
     result: Source
     if getattr(source, "chosen_groups", 0) > MOST_SPOOLED_GROUPS:
         result = _in_place(source, name, chooser)
-    elif isinstance(source, Table):
+    elif isinstance(source, ColumnarSource):
         result = SpooledTable(_cells_where(source, span, kept, chooser), name, scratch)
         result.fields = [source.fields[position] for position in kept]
     else:
@@ -98,7 +100,9 @@ def rows_where(
         result = SpooledRows(part, _batches_where(part, kept, chooser), name, scratch)
     if not result.rows:
         raise chooser.refusal()
-    result.is_table, result.left_out, result.notes = source.is_table, source.left_out, (*source.notes, *chooser.notes())
+    result.is_table = source.is_table
+    result.left_out = source.left_out
+    result.notes = (*source.notes, *chooser.notes())
     reasons = {key_of(condition.column): "used to choose the rows" for condition in chooser.conditions.values()}
     if any(condition.is_time_range() for condition in chooser.conditions.values()):
         calendar = [c.name for c in result.columns if key_of(c.name) in CALENDAR or (c.partition and c.name == "hour")]
@@ -115,7 +119,9 @@ def _in_place(lake: Any, name: str, chooser: Filter) -> Source:
     return result
 
 
-def _cells_where(table: Table, span: tuple[int, int], kept: list[int], chooser: Filter) -> Iterator[dict[int, Any]]:
+def _cells_where(
+    table: ColumnarSource, span: tuple[int, int], kept: list[int], chooser: Filter
+) -> Iterator[dict[int, Any]]:
     places = {p: place for place, p in enumerate(kept) if is_readable(table.fields[p].type)}
     for arrays in table.cells(list(places), *span, table.rows_for(len(places), len(places))):
         cells = dict(zip(places, map(spoolable, arrays), strict=True))

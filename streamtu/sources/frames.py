@@ -10,18 +10,20 @@ import pyarrow as pa
 from streamtu.core.errors import InputError
 from streamtu.sources.base import Source, spans
 from streamtu.sources.fields import Field, is_number, unreadable
-from streamtu.sources.tables import Table
+from streamtu.sources.tables import ColumnarSource
 
 
-class Frame(Table):
+class Frame(ColumnarSource):
     """Columns in memory, each given as anything that Arrow can hold."""
 
     in_memory = True
 
     def __init__(self, named: Sequence[tuple[Any, Any]], name: str, *, is_table: bool = True) -> None:
-        self.name, self.is_table = name, is_table
+        self.name = name
+        self.is_table = is_table
         converted = [_convert(int(key) if isinstance(key, Integral) else str(key), cells) for key, cells in named]
-        self.fields, self.arrays = [field for field, _ in converted], [array for _, array in converted]
+        self.fields = [field for field, _ in converted]
+        self.arrays = [array for _, array in converted]
         lengths = sorted({len(array) for array in self.arrays})
         if len(lengths) > 1:
             raise InputError(f"the columns of {name} differ in length, from {lengths[0]:,} to {lengths[-1]:,} rows")

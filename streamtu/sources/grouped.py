@@ -12,11 +12,17 @@ class Grouped(Source):
     """All but the last column of `keyed`. The last is the key of each row's group, which `placed_tiles` hands on."""
 
     def __init__(self, keyed: Source) -> None:
-        self.keyed, self.key = keyed, keyed.columns[-1]
-        self.name, self.rows, self.columns = keyed.name, keyed.rows, keyed.columns[:-1]
-        self.dtype, self.unit_rows = keyed.dtype, keyed.unit_rows
-        self.in_memory, self.is_table = keyed.in_memory, keyed.is_table
-        self.left_out, self.notes = keyed.left_out, keyed.notes
+        self.keyed = keyed
+        self.key = keyed.columns[-1]
+        self.name = keyed.name
+        self.rows = keyed.rows
+        self.columns = keyed.columns[:-1]
+        self.dtype = keyed.dtype
+        self.unit_rows = keyed.unit_rows
+        self.in_memory = keyed.in_memory
+        self.is_table = keyed.is_table
+        self.left_out = keyed.left_out
+        self.notes = keyed.notes
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
         return (batch[:, :-1] for batch in self.keyed.batches(start, stop))

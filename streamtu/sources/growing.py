@@ -36,11 +36,14 @@ class Stream:
 
     def look(self, before: Growth) -> tuple[Growth, int]:
         """How far the rows are finished now, and how many that were held back have been released as they stand."""
-        rows, start, released = self.source.rows, before.finished, 0
+        rows = self.source.rows
+        start = before.finished
+        released = 0
         if rows > before.rows > start:  # a larger shape proves that the append before it has ended
             runs = sorted(run for chunks in self.unvouched for run in self._fill_runs(chunks, start, before.rows))
             for first, last in runs:
-                released, start = released + max(0, last - max(first, start)), max(start, last)
+                released = released + max(0, last - max(first, start))
+                start = max(start, last)
             start = before.rows
         finished = rows
         for chunks in self.unvouched:
@@ -49,7 +52,9 @@ class Stream:
 
     def _fill_runs(self, chunks: Any, start: int, stop: int) -> Iterator[tuple[int, int]]:
         """For each band of units that these rows touch, the longest run of fill values with which a unit ends."""
-        start, stop, height = start // self.slab_rows, stop // self.slab_rows, _unit_shape(chunks)[0]
+        start = start // self.slab_rows
+        stop = stop // self.slab_rows
+        height = _unit_shape(chunks)[0]
         batch = max(1, self.source.batch_rows() // self.slab_rows)
         for first, last in spans(start, stop, max(1, batch // height) * height):
             ends = np.array([end for _, end in spans(first, last, height)])
@@ -72,10 +77,12 @@ def _blank(chunks: Any, raw: np.ndarray) -> np.ndarray:
 
 
 def _trailing(chunks: Any, start: int, stop: int, batch: int) -> int:
-    length, still = 0, np.True_
+    length = 0
+    still = np.True_
     for first, last in reversed(list(spans(start, stop, batch))):
         unbroken = np.logical_and.accumulate(_blank(chunks, chunks.read(first, last)[0])[::-1]) & still
-        length, still = length + int(unbroken.any(1).sum()), unbroken[-1]
+        length = length + int(unbroken.any(1).sum())
+        still = unbroken[-1]
         if not still.any():
             break
     return length
@@ -85,7 +92,8 @@ def _trailing(chunks: Any, start: int, stop: int, batch: int) -> int:
 def open_stream(path: str, *, trusted: bool = False) -> Iterator[Stream]:
     """Every column of a stream, as it is now. If it is `trusted`, every row below its shape counts as finished."""
     sample = Sample(path)
-    form, location = format_of(sample), Location(path)
+    form = format_of(sample)
+    location = Location(path)
     if form in ("csv", "jsonl"):
         raise InputError(
             f"{location.name} is a text file, in which a half-written row looks finished: "
@@ -111,12 +119,15 @@ def _open_zarr(location: Location, trusted: bool) -> Stream:
     if hasattr(node, "shape"):
         ingested = DESCRIPTION in node.attrs
         source = IngestedSource(node, location) if ingested else ZarrSource(node, location, fill=True, survey=False)
-        source.notes, variables, slab_rows = (), [source.variable], 1
+        source.notes = ()
+        variables = [source.variable]
+        slab_rows = 1
     else:
         from streamtu.sources.variables import open_group
 
         source = open_group(node, location, None, fill=True, growing=True)
-        variables, slab_rows = source.variables, source.slab_rows
+        variables = source.variables
+        slab_rows = source.slab_rows
     unvouched = [variable.chunks for variable in variables if source.columns and not (variable.committed or trusted)]
     longest = max(variable.chunks.shape[0] for variable in variables)
     return Stream(source, unvouched, slab_rows, max(0, longest * slab_rows - source.rows))

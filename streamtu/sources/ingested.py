@@ -63,7 +63,8 @@ class IngestedSource(ZarrSource):
         self.variable.stores_every_chunk = True
         self.notes = tuple(self.variable.notes())
         self.columns = description.described()
-        self.is_table, self.left_out = description.table, tuple(description.not_stored.items())
+        self.is_table = description.table
+        self.left_out = tuple(description.not_stored.items())
 
     def labels(self, column: int, start: int, stop: int) -> dict[float, str]:
         """Read when asked for, which keeps the source small to send."""

@@ -18,7 +18,7 @@ from streamtu.sources.fields import is_text
 from streamtu.sources.locations import Location
 from streamtu.sources.matching import listed
 from streamtu.sources.streams import Batches, spooled
-from streamtu.sources.tables import HEAD_ROWS, Table
+from streamtu.sources.tables import HEAD_ROWS, ColumnarSource
 from streamtu.sources.text_files import open_bytes, read_head, text_files, unchanged
 
 
@@ -85,7 +85,7 @@ def _column(key: str, records: list[dict[str, Any]], problems: dict[str, str]) -
     return pa.nulls(len(cells))
 
 
-def _quoted_numbers(table: Table) -> list[str | int]:
+def _quoted_numbers(table: ColumnarSource) -> list[str | int]:
     """The fields of text whose first cells are all numbers, some with a fraction."""
     texts = [position for position, field in enumerate(table.fields) if is_text(field.type)]
     heads = next(table.cells(texts, 0, min(table.rows, HEAD_ROWS), HEAD_ROWS))

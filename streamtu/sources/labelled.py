@@ -32,7 +32,8 @@ def label_columns(array: Any) -> tuple[Column, ...] | None:
 
 def aligned(samples: Sequence[Any]) -> list[Any]:
     """The samples, with each DataArray's axes and labels in the order of the first's, where they are the same ones."""
-    first, result = None, []
+    first = None
+    result = []
     for sample in samples:
         array = sample.source if isinstance(sample, Sample) else sample
         if hasattr(type(array), "indexes") and hasattr(type(array), "ndim"):
@@ -46,7 +47,8 @@ def aligned(samples: Sequence[Any]) -> list[Any]:
 
 def _in_order_of(first: Any, array: Any) -> Any:
     for dimension in first.dims[1:]:
-        ours, theirs = first.indexes.get(dimension), array.indexes.get(dimension)
+        ours = first.indexes.get(dimension)
+        theirs = array.indexes.get(dimension)
         if ours is None or theirs is None or ours.equals(theirs):
             continue
         if theirs.is_unique and len(ours) == len(theirs) and theirs.isin(ours).all():

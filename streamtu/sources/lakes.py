@@ -31,7 +31,10 @@ class Lake:
     """Files in the order of their names. None is opened until its rows are asked for."""
 
     def __init__(self, location: Location, files: list[File], keys: Sequence[Field], notes: Sequence[str] = ()) -> None:
-        self.location, self.name, self.files, self.notes = location, location.name, files, tuple(notes)
+        self.location = location
+        self.name = location.name
+        self.files = files
+        self.notes = tuple(notes)
         self.keys = list(keys)  # the partition columns
 
     def row_count(self, file: File) -> int:
@@ -56,7 +59,8 @@ class Lake:
         return sources
 
     def _files_for(self, conditions: list[Condition]) -> list[File]:
-        chosen, met = np.ones(len(self.files), bool), {}
+        chosen = np.ones(len(self.files), bool)
+        met = {}
         for condition in conditions:
             for key in self.keys:
                 if key_of(key.name) == key_of(condition.column):
@@ -150,7 +154,8 @@ def _partitioned(files: list[File]) -> tuple[list[File], list[Field]]:
     names = dict.fromkeys(name for folder in folders for name in re.findall(r"/([^/=]+)=", folder))
     hive = ds.HivePartitioning(pa.schema([(unquote(name), pa.string()) for name in names]))
     parsed = {folder: ds.get_partition_keys(hive.parse(folder)) for folder in set(folders)}
-    keys, columns = [], {}
+    keys = []
+    columns = {}
     for name in hive.schema.names:
         cells = _typed(pa.array([parsed[folder].get(name) or None for folder in folders], pa.string()))
         everywhere = all(name in found for found in parsed.values())

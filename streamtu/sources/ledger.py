@@ -103,7 +103,8 @@ def _finished(
     """The files that can be read now, those that have no footer yet, and a warning of them."""
     from streamtu.sources.parquet import HalfWritten
 
-    unreadable, now = {}, time.time()
+    unreadable = {}
+    now = time.time()
     for file in files:
         try:
             lake.row_count(file)
@@ -121,7 +122,8 @@ def _finished(
 
 
 def _warnings(lake: "Lake", new: Sequence[Entry], present: Sequence[Entry], vanished: Sequence[Entry]) -> list[str]:
-    names, old = {file.relative: file.name for file in lake.files}, {entry.relative for entry in vanished}
+    names = {file.relative: file.name for file in lake.files}
+    old = {entry.relative for entry in vanished}
     emptied = {period_of(relative) for relative in old} - {""}
     copied = [names[e.relative] for e in new if not e.is_whole and e.fingerprint[0] and e.relative not in old]
     replaced = [names[e.relative] for e in new if e.is_whole and e.relative in old]
@@ -143,7 +145,8 @@ class Copies:
     """Finds the rows of known files in new ones."""
 
     def __init__(self, present: Sequence[Entry], gone: Sequence[Entry], vanished: Sequence[Entry]) -> None:
-        self.vanished, self.gone = vanished, gone
+        self.vanished = vanished
+        self.gone = gone
         self.present = {entry.fingerprint for entry in present}
         self.replaced = {entry.relative: entry for entry in vanished}
         # A stream that writes the same file again and again is not copying it.
@@ -168,7 +171,8 @@ class Copies:
         ]
         if len(found) == 1 and found[0][2] in self.present:  # the same rows delivered twice, which is news
             found = []
-        parts, row = [], 0
+        parts = []
+        row = 0
         for start, stop in sorted((start, stop) for start, stop, _ in found):
             parts.append((row, start))
             row = max(row, stop)
@@ -212,7 +216,8 @@ def row_hashes(source: Source) -> np.ndarray:
     salts = np.array([zlib.crc32(str(source.columns[p].name).encode()) for p in positions], np.uint64)
     if not positions or not source.rows:
         return np.zeros(source.rows, np.uint64)
-    hashes, chosen = [], source.select(positions)
+    hashes = []
+    chosen = source.select(positions)
     for batch in (chosen or source).batches(0, source.rows):
         words = (np.asarray(batch, float) + 0.0).view(np.uint64)
         words += salts

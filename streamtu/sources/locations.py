@@ -36,7 +36,9 @@ class Location:
     def member(self, path: str, name: str) -> "Location":
         """One of the files that this folder or pattern stands for."""
         member = copy(self) if self.remote else Location(path)
-        member.inner_path, member.name, member.is_pattern = path, name, False
+        member.inner_path = path
+        member.name = name
+        member.is_pattern = False
         return member
 
     def holds(self, name: str) -> bool:
@@ -53,7 +55,8 @@ class Location:
 
         if self.remote:
             return False
-        target, own = Path(Location(path).path), Path(self.path)
+        target = Path(Location(path).path)
+        own = Path(self.path)
         if not self.is_pattern:
             return target.resolve().is_relative_to(own.resolve())
         # A path may be named through a link, and may be a folder whose files would match.

@@ -17,7 +17,8 @@ class Shifted(Part):
 
     def __init__(self, whole: Source, origins: dict[int, int]) -> None:
         super().__init__(whole)
-        self.dtype, self.origins = np.dtype(np.float64), origins
+        self.dtype = np.dtype(np.float64)
+        self.origins = origins
         self.notes += tuple(
             f"column {self.columns[position].name!r} of {self.name} holds long integers, and is counted from {origin}"
             for position, origin in list(origins.items())[:10]

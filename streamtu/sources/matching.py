@@ -126,7 +126,8 @@ class Choice:
 
     def widen(self, vector: Sequence[Column]) -> None:
         """Give a column that is all missing, and so has no length, the elements of another sample's vector."""
-        name, owner = vector[0].whole_name, self.source.name
+        name = vector[0].whole_name
+        owner = self.source.name
         ours = [p for p in self.positions if key_of(self.source.columns[p].whole_name) == key_of(name)]
         if not ours or (len(ours) == len(vector) and self.source.columns[ours[0]].vector):
             return
@@ -136,7 +137,8 @@ class Choice:
                 f"column {name!r} has {len(ours):,} values a row in {owner} but {len(vector):,} in another sample: "
                 "give it one length, or name it in exclude="
             )
-        columns, at = self.source.columns, self.positions.index(ours[0])
+        columns = self.source.columns
+        at = self.positions.index(ours[0])
         self.source = Part(self.source, positions=[*range(len(columns)), *ours * len(vector)])
         self.source.columns = (*columns, *vector)
         self.positions[at : at + 1] = range(len(columns), len(self.source.columns))
@@ -235,9 +237,11 @@ def _unshared(tables: Sequence[Choice], common: bool) -> dict[str, str]:
 
 
 def _line_up(lead: Choice, other: Choice) -> None:
-    ours, theirs = lead.names(), other.names()
+    ours = lead.names()
+    theirs = other.names()
     if other.has_names():
-        our_keys, their_keys = set(map(key_of, ours)), set(map(key_of, theirs))
+        our_keys = set(map(key_of, ours))
+        their_keys = set(map(key_of, theirs))
         if our_keys == their_keys and len(ours) == len(theirs):
             if ours != theirs:
                 other.narrow(ours)

@@ -167,7 +167,8 @@ def _exclude(choices: Sequence[Choice], lists: Sequence[Sequence[str | int]]) ->
     for choice, names in zip(choices, lists, strict=True):
         if not names:
             continue
-        source, reasons = choice.source, {}
+        source = choice.source
+        reasons = {}
         keys = {key_of(name) for column in source.columns for name in (column.name, column.whole_name)}
         keys |= {key_of(name) for name, _ in source.left_out}
         for name in names:

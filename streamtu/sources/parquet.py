@@ -20,7 +20,7 @@ from streamtu.sources.fields import Field, is_text
 from streamtu.sources.listing import File
 from streamtu.sources.locations import Location
 from streamtu.sources.spool import columns_of
-from streamtu.sources.tables import Table
+from streamtu.sources.tables import ColumnarSource
 
 TAIL_BYTES = 4096  # most footers fit, where pyarrow's own first read is 64 kB
 PAGE_BYTES = 1 << 20  # the usual limit, which writers check after each PAGE_CELLS cells
@@ -64,7 +64,8 @@ class RowGroups:
         for condition in conditions:
             found = [name for name in schema.names if key_of(name) == key_of(condition.column) and name in leaves]
             if len(found) == 1 and isinstance(condition.column, str):
-                leaf, stored = leaves.index(found[0]), schema.field(found[0]).type
+                leaf = leaves.index(found[0])
+                stored = schema.field(found[0]).type
                 groups = {i: g for i, g in groups.items() if _may_hold(condition, g.column(leaf).statistics, stored)}
         groups = {index: group for index, group in groups.items() if group.num_rows}
         large = [group for group in groups.values() if group.total_byte_size > 4 * PAGE_BYTES]
@@ -90,7 +91,8 @@ def _may_hold(condition: Condition, statistics: Any, stored: pa.DataType) -> boo
                 return True
             extremes = pa.array([statistics.min, statistics.max], stored)
             return extremes.is_null(nan_is_null=True).true_count > 0 or condition.may_hold(extremes)
-        low, high = statistics.min, statistics.max
+        low = statistics.min
+        high = statistics.max
         if low == high:
             return bool(condition.test(pa.array([low, None])).any())
         # ISO text sorts by day, unless it has offsets from UTC.
@@ -100,7 +102,7 @@ def _may_hold(condition: Condition, statistics: Any, stored: pa.DataType) -> boo
     return True
 
 
-class ParquetSource(Table):
+class ParquetSource(ColumnarSource):
     """The rows of one or more files."""
 
     chosen_groups = 0  # how many it has, if partitions alone have settled which rows `where` picks
@@ -108,7 +110,10 @@ class ParquetSource(Table):
     def __init__(
         self, location: Location, parts: Sequence[RowGroups], fields: Sequence[Field], notes: Sequence[str]
     ) -> None:
-        self.location, self.name, self.fields, self.notes = location, location.name, fields, tuple(notes)
+        self.location = location
+        self.name = location.name
+        self.fields = fields
+        self.notes = tuple(notes)
         self.parts = [part for part in parts if part.groups]
         self.edges = list(accumulate((sum(part.sizes) for part in self.parts), initial=0))  # of the files
         self.rows = self.edges[-1]
@@ -120,7 +125,8 @@ class ParquetSource(Table):
     def cells(self, fields: Sequence[int], start: int, stop: int, step: int) -> Iterator[list[pa.Array]]:
         names = [str(self.fields[field].name) for field in fields]
         for index in self._parts(start, stop):
-            part, first = self.parts[index], self.edges[index]
+            part = self.parts[index]
+            first = self.edges[index]
             for batch in self._read(part, names, start - first, stop - first, step):
                 arrays = columns_of(batch, names)
                 for place, (name, field) in enumerate(zip(names, fields, strict=True)):
@@ -131,7 +137,8 @@ class ParquetSource(Table):
 
     def _read(self, part: RowGroups, names: list[str], start: int, stop: int, step: int) -> Iterator[pa.RecordBatch]:
         """Rows of one file, counted from its first."""
-        file, remote = part.file, self.location.remote
+        file = part.file
+        remote = self.location.remote
         try:
             footer, check = read_footer(self.location, file)
         except HalfWritten:
@@ -155,7 +162,8 @@ class ParquetSource(Table):
             )
             together = max(1, step // max(part.sizes))
             for some in (touched[g : g + together] for g in range(0, len(touched), together)):
-                row, end = edges[some[0]], min(stop, edges[some[-1] + 1])
+                row = edges[some[0]]
+                end = min(stop, edges[some[-1] + 1])
                 groups = [part.groups[g] for g in some]
                 for batch in reader.iter_batches(min(step, end - row), groups, names, use_threads=False):
                     if row + len(batch) > start:
@@ -173,8 +181,10 @@ class ParquetSource(Table):
 
     def portable(self, start: int, stop: int) -> Source:
         _ = self.columns, self.places  # while every row is still at hand
-        part, kept = copy(self), self._parts(start, stop)
-        part.parts, part.edges = self.parts[kept.start : kept.stop], self.edges[kept.start : kept.stop + 1]
+        part = copy(self)
+        kept = self._parts(start, stop)
+        part.parts = self.parts[kept.start : kept.stop]
+        part.edges = self.edges[kept.start : kept.stop + 1]
         return part
 
     def buffer_bytes(self) -> int:
@@ -194,11 +204,13 @@ class ParquetSource(Table):
 
 def _survey(footer: Any, groups: Sequence[int], names: set[str]) -> tuple[list[str], int]:
     """The text columns that are best kept as dictionaries, and the most bytes that the others take for a row."""
-    repeated, row_bytes = [], 0.0
+    repeated = []
+    row_bytes = 0.0
     row_groups = [footer.row_group(group) for group in groups]
     for leaf in range(footer.num_columns):
         column = footer.schema.column(leaf)
-        path, nested = column.path, column.max_repetition_level > 0
+        path = column.path
+        nested = column.max_repetition_level > 0
         if (nested or column.physical_type == "BYTE_ARRAY") and (path in names or path.partition(".")[0] in names):
             chunks = [(group.column(leaf), group.num_rows) for group in row_groups]
             if nested:

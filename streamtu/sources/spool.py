@@ -14,7 +14,7 @@ from streamtu.core.errors import InputError
 from streamtu.core.scratch import scratch_folder
 from streamtu.sources.arrays import ArraySource
 from streamtu.sources.base import Source, spans
-from streamtu.sources.tables import LEAST_BATCH_ROWS, Table
+from streamtu.sources.tables import LEAST_BATCH_ROWS, ColumnarSource
 
 MOST_BYTES_IN_MEMORY = 32 << 20
 
@@ -49,7 +49,8 @@ class Spool:
         """Each block that holds some of these rows, and their start and stop within it."""
         index = bisect_right(self.edges, start) - 1
         while start < stop:
-            first, last = self.edges[index], min(stop, self.edges[index + 1])
+            first = self.edges[index]
+            last = min(stop, self.edges[index + 1])
             yield self._block(index), start - first, last - first
             index += 1
             start = last
@@ -75,8 +76,11 @@ class SpooledRows(Source):
         for batch in batches:
             if len(batch):
                 self.spool.add(pa.py_buffer(batch.tobytes()), len(batch), scratch)
-        self.name, self.rows, self.in_memory = name, self.spool.edges[-1], self.spool.path is None
-        self.columns, self.dtype = whole.columns, whole.dtype
+        self.name = name
+        self.rows = self.spool.edges[-1]
+        self.in_memory = self.spool.path is None
+        self.columns = whole.columns
+        self.dtype = whole.dtype
         self.labelled = whole if any(column.kind == "category" for column in whole.columns) else None
 
     def batches(self, start: int, stop: int) -> Iterator[np.ndarray]:
@@ -90,7 +94,7 @@ class SpooledRows(Source):
         return self.labelled.labels(column, 0, self.labelled.rows) if self.labelled else {}
 
 
-class SpooledTable(Table):
+class SpooledTable(ColumnarSource):
     """Arrow batches, whose columns are named by the positions of their fields. Each has its own types, and may lack
     some fields. The caller sets `fields`."""
 
@@ -101,7 +105,9 @@ class SpooledTable(Table):
             with pa.ipc.new_stream(sink := pa.BufferOutputStream(), batch.schema) as writer:
                 writer.write_batch(batch)
             self.spool.add(sink.getvalue(), len(batch), scratch)
-        self.name, self.rows, self.in_memory = name, self.spool.edges[-1], self.spool.path is None
+        self.name = name
+        self.rows = self.spool.edges[-1]
+        self.in_memory = self.spool.path is None
 
     def cells(self, fields: Sequence[int], start: int, stop: int, step: int) -> Iterator[list[pa.Array]]:
         for block, first, last in self.spool.blocks(start, stop):

@@ -17,7 +17,7 @@ HEAD_ROWS = 1024  # enough to tell timestamps from other text
 LEAST_BATCH_ROWS = 512  # each column of each batch costs some microseconds, so a wide table's batches are larger
 
 
-class Table(Source):
+class ColumnarSource(Source):
     """A source that stores its fields apart, and reads only those that are selected.
 
     A field is one column, or several if it is a vector. They are worked out when first asked for, so a table that is
@@ -97,10 +97,12 @@ class Table(Source):
         except ValueError as error:
             raise InputError(f"cannot read column {column.whole_name!r} of {self.name}: {error}") from None
 
-    def select(self, positions: Sequence[int]) -> "Table":
-        places, columns = [self.places[p] for p in positions], tuple(self.columns[p] for p in positions)
+    def select(self, positions: Sequence[int]) -> "ColumnarSource":
+        places = [self.places[p] for p in positions]
+        columns = tuple(self.columns[p] for p in positions)
         part = copy(self)
-        part.places, part.columns = places, columns
+        part.places = places
+        part.columns = columns
         return part
 
     def portable(self, start: int, stop: int) -> Source:

@@ -34,13 +34,15 @@ def tiles(source: Source, edges: Sequence[int]) -> Iterator[np.ndarray]:
     batch = np.empty((0, len(source.columns)), source.dtype)
     for start, stop in pairwise(edges):
         stop_if_abandoned()
-        parts, wanted = [], stop - start
+        parts = []
+        wanted = stop - start
         while len(batch) < wanted:
             if len(batch):
                 parts.append(batch.copy())  # a view would keep its whole batch alive while the next is read
             wanted -= len(batch)
             del batch
             batch = next(batches)
-        tile, batch = batch[:wanted], batch[wanted:]
+        tile = batch[:wanted]
+        batch = batch[wanted:]
         yield np.concatenate([*parts, tile]) if parts else tile
     next(batches, None)  # lets the source finish its checks and close its files

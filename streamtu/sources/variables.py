@@ -15,7 +15,7 @@ from streamtu.sources.fields import Field, unreadable
 from streamtu.sources.frames import to_arrow
 from streamtu.sources.locations import Location
 from streamtu.sources.matching import key_of, listed
-from streamtu.sources.tables import HEAD_ROWS, Table
+from streamtu.sources.tables import HEAD_ROWS, ColumnarSource
 from streamtu.sources.zarr_arrays import COMMITTED_ROWS, Variable, notes_on_fill
 from streamtu.sources.zarr_stores import arrays_of
 
@@ -28,7 +28,10 @@ class Labelled:
     unfit = problem = ""
 
     def __init__(self, variable: Any, name: str) -> None:
-        self.variable, self.name, self.shape, self.dtype = variable, name, variable.shape, variable.dtype
+        self.variable = variable
+        self.name = name
+        self.shape = variable.shape
+        self.dtype = variable.dtype
         self.unit = max(variable.chunks[0]) if variable.chunks else 1
 
     @cached_property
@@ -43,11 +46,12 @@ class Labelled:
         return self.variable[start:stop].compute(scheduler="sync").to_numpy()
 
 
-class Variables(Table):
+class Variables(ColumnarSource):
     """Each variable is read in slabs along its first axis, a whole number of its own chunks at a time."""
 
     def __init__(self, variables: dict[str, Any], name: str) -> None:
-        self.name, self.variables = name, list(variables.values())
+        self.name = name
+        self.variables = list(variables.values())
         length, *others = min(variable.shape for variable in self.variables)
         self.slab_rows = max(1, math.prod(others))
         self.rows = length * math.prod(others)
@@ -73,13 +77,16 @@ class Variables(Table):
 
     def _pieces(self, variable: Any, start: int, stop: int, step: int) -> Iterator[np.ndarray]:
         """One variable's cells for each batch. What is left of its last chunk waits for the next."""
-        unit, slab = max(1, variable.unit), self.slab_rows
-        held, first = np.empty(0, variable.dtype), start
+        unit = max(1, variable.unit)
+        slab = self.slab_rows
+        held = np.empty(0, variable.dtype)
+        first = start
         for low, high in spans(start, stop, step):
             if (end := first + len(held)) < high:
                 slabs = min(-(-high // (unit * slab)) * unit, -(-stop // slab))
                 fresh = variable.read(end // slab, slabs).ravel()[end % slab :]
-                held, first = (np.concatenate([held[low - first :], fresh]) if low < end else fresh), low
+                held = np.concatenate([held[low - first :], fresh]) if low < end else fresh
+                first = low
             yield held[low - first : high - first]
 
     def buffer_bytes(self) -> int:

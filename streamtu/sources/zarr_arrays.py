@@ -25,8 +25,11 @@ class Variable:
 
     def __init__(self, array: Any, location: Location, name: str, committed: Any = None, *, fill: bool) -> None:
         array_columns(array.shape[:1], name)
-        self.chunks, self.conventions, self.name = Chunks(array, location, name), Conventions(array), name
-        self.unfit, self.problem = self.conventions.unfit, self.conventions.problem
+        self.chunks = Chunks(array, location, name)
+        self.conventions = Conventions(array)
+        self.name = name
+        self.unfit = self.conventions.unfit
+        self.problem = self.conventions.problem
         self.dtype = np.dtype(np.float64) if self.conventions.attributes else array.dtype
         self.unit = self.chunks.chunk_shape[0]
         committed = array.attrs.get(COMMITTED_ROWS, committed)
@@ -106,7 +109,8 @@ def _count(ranges: Sequence[tuple[int, int]], rows: int) -> str:
 
 def notes_on_fill(variables: Sequence[Variable], name: str) -> list[str]:
     """Which rows hold only the fill value, where that is quick to find out."""
-    chunks, rows = [variable.chunks for variable in variables], variables[0].shape[0]
+    chunks = [variable.chunks for variable in variables]
+    rows = variables[0].shape[0]
     settled = all(variable.fill_is_missing or variable.vouched_for for variable in variables)
     if not settled or sum(math.prod(array.grid()) for array in chunks) > MOST_LISTED_CHUNKS:
         return []
@@ -125,7 +129,8 @@ class ZarrSource(Source):
         if self.variable.problem:
             raise InputError(f"{self.name} {self.variable.problem}")
         self.dtype = batch_dtype(self.variable.dtype, self.name)
-        self.rows, self.unit_rows = self.variable.shape[0], self.variable.unit
+        self.rows = self.variable.shape[0]
+        self.unit_rows = self.variable.unit
         self.in_memory = self.variable.chunks.stored.in_memory
         if survey and self.rows and self.columns:
             self.notes = (*self.variable.notes(), *notes_on_fill([self.variable], self.name), *self._note_on_tail())

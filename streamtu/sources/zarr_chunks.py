@@ -29,7 +29,9 @@ class Decoder:
     """Stored bytes to an array of one shape, by numcodecs: the fast path for numbers that are only compressed."""
 
     def __init__(self, steps: Sequence[Any], dtype: np.dtype, shape: Index) -> None:
-        self.steps, self.dtype, self.shape = steps, dtype, shape
+        self.steps = steps
+        self.dtype = dtype
+        self.shape = shape
 
     @classmethod
     def of_format_2(cls, metadata: Any, dtype: np.dtype) -> "Decoder | None":
@@ -59,7 +61,9 @@ class Chunks:
     """The chunks of one array, as its metadata stood when it was opened."""
 
     def __init__(self, array: Any, location: Location, name: str) -> None:
-        self.location, self.name, self.stored = location, name, StoredBytes(array)
+        self.location = location
+        self.name = name
+        self.stored = StoredBytes(array)
         self.metadata = metadata = array.metadata.update_attributes({})  # attributes can be large, and this pickles
         self.store_path = array.store_path
         self.shape: Index = array.shape
@@ -212,7 +216,8 @@ class Chunks:
 
     def stamps(self) -> list[Any]:
         """Facts that change when the array is rewritten, from a bounded number of chunks spread over it."""
-        grid, most = self.grid(), 64 if self.stored.remote else 20_000
+        grid = self.grid()
+        most = 64 if self.stored.remote else 20_000
         count = math.prod(grid)
         spread = np.unravel_index(np.linspace(0, count - 1, min(count, most)).astype(np.int64), grid)
         keys = dict.fromkeys(self.key(index) for index in zip(*(axis.tolist() for axis in spread), strict=True))

@@ -94,7 +94,8 @@ class StoredBytes:
     """The keys of one array. Local files are read in the calling thread, and other stores many keys at a time."""
 
     def __init__(self, array: Any) -> None:
-        self.store, self.prefix = array.store, f"{array.path}/" if array.path else ""
+        self.store = array.store
+        self.prefix = f"{array.path}/" if array.path else ""
         self.folder = os.path.join(self.store.root, self.prefix) if isinstance(self.store, LocalStore) else None
         # Another process could not open any other store safely, so this one reads it and sends the rows.
         self.in_memory = not isinstance(self.store, LocalStore | FsspecStore | ObjectStore)
@@ -107,7 +108,8 @@ class StoredBytes:
         return [_read_file(self.folder + key, part) for key, part in requests]
 
     async def _gather(self, requests: Sequence[Request]) -> list[bytes | None]:
-        slots, prototype = asyncio.Semaphore(READS_IN_FLIGHT), default_buffer_prototype()
+        slots = asyncio.Semaphore(READS_IN_FLIGHT)
+        prototype = default_buffer_prototype()
 
         async def one(key: str, part: int | tuple[int, int] | None) -> bytes | None:
             span = SuffixByteRequest(-part) if isinstance(part, int) else part and RangeByteRequest(*part)

@@ -10,7 +10,7 @@ import numpy as np
 from streamtu.core.errors import InputError, use_python_numbers
 from streamtu.core.scheme import Piece, Scheme, stripe_rows
 from streamtu.core.summary import Patch, Sums
-from streamtu.core.table import Embeddings, Pairs
+from streamtu.core.table import Embeddings, PairTable
 from streamtu.core.units import Cutter
 from streamtu.inference.effect import EffectScale, spread_error
 from streamtu.inference.method import Request
@@ -183,8 +183,8 @@ class BySteinKernel(SteinModel):
             name: Patch(stripe.first, v) for name, v in {"rows": stripe.counts, "sums": sums, "selves": selves}.items()
         }
 
-    def finish(self, sums: dict[str, np.ndarray]) -> Pairs:
-        return Pairs(sums["rows"], (sums["sums"] + sums["sums"].T) / 2, sums["selves"])
+    def finish(self, sums: dict[str, np.ndarray]) -> PairTable:
+        return PairTable(sums["rows"], (sums["sums"] + sums["sums"].T) / 2, sums["selves"])
 
 
 class BySteinFeatures(SteinModel):

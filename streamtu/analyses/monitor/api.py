@@ -14,7 +14,7 @@ from streamtu.analyses.monitor.events import Detectable, Event, Name, Update
 from streamtu.analyses.monitor.memory import Memory
 from streamtu.analyses.monitor.own_past import OwnPast
 from streamtu.analyses.monitor.periods import Clock, seconds_of
-from streamtu.analyses.monitor.settings import Settings
+from streamtu.analyses.monitor.settings import MonitorSettings
 from streamtu.core.errors import InputError, check_count
 from streamtu.core.records import PRESENTERS
 from streamtu.sources.batches import batches_of
@@ -102,7 +102,7 @@ class Monitor:
     ) -> None:
         check_count("first_row", first_row, 0)
         rates = {"alpha": alpha, "run_length": run_length, "tolerance": tolerance, "sensitivity": sensitivity}
-        settings = Settings.checked(
+        settings = MonitorSettings.checked(
             statistic,
             reference is not None,
             every=every,
@@ -112,7 +112,8 @@ class Monitor:
             rng=rng,
             **rates,
         )
-        columns, exclude = column_names("columns", columns), column_names("exclude", exclude, may_be_empty=True)
+        columns = column_names("columns", columns)
+        exclude = column_names("exclude", exclude, may_be_empty=True)
         if settings.every is not None:
             watcher = OwnPast(settings, None, Clock(settings.every), int(first_row))
             self.memory = Memory(settings, columns, exclude, watcher)
@@ -121,7 +122,7 @@ class Monitor:
             self.memory = Memory.against(source, layout, settings, int(first_row), engine)
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> MonitorSettings:
         """What was chosen when the monitor was made."""
         return self.memory.settings
 

@@ -70,7 +70,8 @@ def _simulate(
     grid = np.linspace(0, _SURPRISES[-1], 32)
     joint_limits = noise.limits(effective, grid[:, None])
     errors = rng.standard_normal((STREAMS, len(waves))) * math.sqrt(block_rows / len(waves) / joint.rows)
-    surprises, ones = np.empty((STREAMS, blocks)), np.ones(waves.shape[1]) / block_rows
+    surprises = np.empty((STREAMS, blocks))
+    ones = np.ones(waves.shape[1]) / block_rows
     for own, contrast_error, wave_error in zip(surprises, errors @ contrasts, errors @ waves, strict=True):
         drawn = rng.integers(len(waves), size=blocks)
         marks = History.empty(len(zeros), np.float64).with_room(blocks).marks
@@ -88,9 +89,11 @@ def _pool(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The centred sums of the contrasts and of the joint features, in blocks of rows that are drawn at random."""
     values, encoded = sample
-    size, batch = min(block_rows, MOST_BLOCK_ROWS), 32
+    size = min(block_rows, MOST_BLOCK_ROWS)
+    batch = 32
     edges = np.arange(batch + 1) * size
-    contrasts, waves = [], []
+    contrasts = []
+    waves = []
     for _ in range(min(max(POOL_CELLS // len(views.mean) // batch, 2), 64)):
         drawn = rng.integers(len(values), size=edges[-1])
         contrasts.append(views.watched.centred(views.watched.sketch.summarise(values[drawn], edges), views.mean))

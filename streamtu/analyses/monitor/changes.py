@@ -19,7 +19,7 @@ FURTHER = 2.0  # a further change in a column goes this many times as far as the
 CHANGED_VARIANCE = 4.0  # the factor by which a standing change may have raised the variance of its column's scores
 
 
-class Lead(NamedTuple):
+class Suspect(NamedTuple):
     """Its blocks are those of the history of its own view."""
 
     contrast: int
@@ -37,11 +37,11 @@ class Change(NamedTuple):
     total: np.ndarray  # of that history, there
     tally: np.ndarray | None  # the views' total, there
     alarm_row: int
-    leads: tuple[Lead, ...]
+    leads: tuple[Suspect, ...]
     slack: np.ndarray | None  # for each contrast, the error that this change accounts for
 
 
-def subject_of(views: Views | None, lead: Lead) -> int:
+def subject_of(views: Views | None, lead: Suspect) -> int:
     """A column, or RELATIONS."""
     return RELATIONS if views is None or lead.contrast == JOINT else int(views.watched.subjects[lead.contrast])
 
@@ -91,7 +91,8 @@ def has_ended(
     A calm window could be luck. It counts when it is clearly nearer the reference than the rows since the alarm are,
     or when it holds most of those rows and is far longer than the change needed to show.
     """
-    lengths, elapsed = LENGTHS[: distances.shape[1]], elapsed[:, None]
+    lengths = LENGTHS[: distances.shape[1]]
+    elapsed = elapsed[:, None]
     nearer = np.sqrt(since_alarm)[:, None] - np.sqrt(distances) > np.sqrt(chance)
     most = (lengths >= 4 * span) & (2 * lengths >= elapsed)
     is_calm = (distances < calm) & (lengths <= elapsed) & (lengths >= shortest)

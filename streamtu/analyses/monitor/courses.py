@@ -46,10 +46,12 @@ def _scores(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray
 
 
 def _of_periods(watcher: OwnPast, alarmed: list[Name], labels: Labels) -> list[Course]:
-    watchlist, past = watcher.watchlist, watcher.past
+    watchlist = watcher.watchlist
+    past = watcher.past
     if watchlist is None or past is None:
         return []
-    periods, names = past.recent.latest(), watchlist.watched.sketch.names
+    periods = past.recent.latest()
+    names = watchlist.watched.sketch.names
     series = (periods.values, periods.bands[:, 0], periods.bands[:, 1])
     scores = _scores(*series)
     # Where nothing stood out in any one period, the level is what a slow drift shows in.
@@ -65,22 +67,26 @@ def _of_periods(watcher: OwnPast, alarmed: list[Name], labels: Labels) -> list[C
         sketched = contrast - watchlist.sketched.start
         detail = watchlist.watched.detail(sketched, labels) if sketched >= 0 else None
         plain = (watchlist.plain(contrast, each[:, contrast]) for each in series)
-        kind, is_share = str(watchlist.kinds[contrast]), bool(watchlist.is_share[contrast])
+        kind = str(watchlist.kinds[contrast])
+        is_share = bool(watchlist.is_share[contrast])
         found.append(Course(name, kind, detail, is_share, periods.stop_rows - 1, times, *plain))
     return found
 
 
 def _of_blocks(watcher: AgainstReference, alarmed: list[Name], labels: Labels) -> list[Course]:
-    views, seen = watcher.baseline.views, watcher.state.seen
+    views = watcher.baseline.views
+    seen = watcher.state.seen
     if views is None or seen is None or not len(seen.trace.totals):
         return []
-    watched, (width, totals) = views.watched, seen.trace
+    watched = views.watched
+    width, totals = seen.trace
     rows = width * watcher.block_rows
     values = np.diff(totals[:, :-1], axis=0, prepend=0) / rows + views.mean
     surprise = at_ages(views.surprises, np.array([watcher.state.blocks]))[0, 0]
     gaps = views.gaps(np.array([rows]), surprise, np.arange(len(views.mean))) + views.slack
     low, high = (np.broadcast_to(views.mean + side * gaps, values.shape) for side in (-1, 1))
-    kinds, scores = watched.contrasts.kind, _scores(values, low, high)
+    kinds = watched.contrasts.kind
+    scores = _scores(values, low, high)
     scores = np.where(scores > 1, scores, 0.5 * (kinds == "location") + 0.75 * (kinds == "label"))
     ends = seen.first_row + rows * np.arange(1, len(totals) + 1) - 1
     times = totals[:, -1] if totals[:, -1].all() else None

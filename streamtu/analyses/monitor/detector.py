@@ -12,7 +12,7 @@ import numpy as np
 from streamtu.analyses.monitor import changes as rules
 from streamtu.analyses.monitor import views as viewing
 from streamtu.analyses.monitor.baseline import Baseline
-from streamtu.analyses.monitor.changes import JOINT, Change, Lead
+from streamtu.analyses.monitor.changes import JOINT, Change, Suspect
 from streamtu.analyses.monitor.views import Looks, Seen, Views
 from streamtu.analyses.monitor.windows import LENGTHS, History, at_ages, slide
 from streamtu.inference.window_noise import bernstein_gap
@@ -30,9 +30,11 @@ class Timeline(NamedTuple):
     scores: np.ndarray
 
     def extended(self, first_block: int, scores: np.ndarray) -> "Timeline":
-        width, points = self.width, self.scores.copy()
+        width = self.width
+        points = self.scores.copy()
         while first_block + len(scores) > width * TIMELINE_POINTS:
-            width, points = 2 * width, np.pad(np.maximum(points[::2], points[1::2]), (0, len(points) // 2))
+            width = 2 * width
+            points = np.pad(np.maximum(points[::2], points[1::2]), (0, len(points) // 2))
         np.maximum.at(points, np.arange(first_block, first_block + len(scores)) // width, scores)
         return Timeline(width, points)
 
@@ -70,13 +72,13 @@ class State:
         return float(self.scores.max(initial=own))
 
 
-class Rows(NamedTuple):
+class StreamRows(NamedTuple):
     values: np.ndarray
     encoded: np.ndarray  # for the joint view
     times: np.ndarray | None
 
-    def take(self, rows: slice) -> "Rows":
-        return Rows(self.values[rows], self.encoded[rows], None if self.times is None else self.times[rows])
+    def take(self, rows: slice) -> "StreamRows":
+        return StreamRows(self.values[rows], self.encoded[rows], None if self.times is None else self.times[rows])
 
 
 class Trigger(NamedTuple):
@@ -84,10 +86,10 @@ class Trigger(NamedTuple):
 
     window: int  # the blocks of the joint view's window that passed its limit, or 0
     contrasts: bool  # some passed theirs
-    ended: list[Lead]
+    ended: list[Suspect]
 
 
-def advance(baseline: Baseline, block_rows: int, state: State, rows: Rows) -> tuple[State, Trigger | None]:
+def advance(baseline: Baseline, block_rows: int, state: State, rows: StreamRows) -> tuple[State, Trigger | None]:
     """Take in rows, up to the first at which a limit is passed or a lead ends."""
     if state.seen:
         state = replace(state, seen=state.seen.aged(block_rows))
@@ -98,9 +100,10 @@ def advance(baseline: Baseline, block_rows: int, state: State, rows: Rows) -> tu
     return after, trigger
 
 
-def _take_all(baseline: Baseline, block_rows: int, state: State, rows: Rows) -> tuple[State, int, Trigger | None]:
+def _take_all(baseline: Baseline, block_rows: int, state: State, rows: StreamRows) -> tuple[State, int, Trigger | None]:
     """The state after all the rows, how many had come when something first happened, and what."""
-    joint, count = baseline.joint, len(rows.values)
+    joint = baseline.joint
+    count = len(rows.values)
     ends = np.arange(block_rows - state.partial_rows, count + 1, block_rows)
     waves = WaveSums(joint.features, len(ends) + 1)
     waves.add(rows.encoded, 0, np.concatenate([[0], ends, [count]]))
@@ -120,7 +123,8 @@ def _take_all(baseline: Baseline, block_rows: int, state: State, rows: Rows) -> 
     passed = ends[(ratios > 1).any(1) & (not leads)]
     endings = []  # each lead, with the rows at which it would end
     if own:
-        calm, chance = limits(joint.limits.calm), limits(joint.limits.chance)
+        calm = limits(joint.limits.calm)
+        chance = limits(joint.limits.chance)
         elapsed = state.history.blocks - own.block + counts
         endings.append(
             (own, ends[rules.has_ended(distances, since_alarm, calm, chance, elapsed, own.span, 2 * own.span)])
@@ -128,7 +132,8 @@ def _take_all(baseline: Baseline, block_rows: int, state: State, rows: Rows) -> 
     scores = _held(state.scores, np.sqrt(ratios))
     highest = scores[1:].max(1)
 
-    seen, fired = state.seen, ends[:0]
+    seen = state.seen
+    fired = ends[:0]
     if baseline.views and seen:
         age = state.blocks - int(seen.partial[viewing.ROWS]) // block_rows
         arming = rules.arming(baseline.views, state.changes)
@@ -159,9 +164,10 @@ def _take_all(baseline: Baseline, block_rows: int, state: State, rows: Rows) -> 
     return after, first, Trigger(window, first in fired, [lead for lead, found in endings if first in found])
 
 
-def _has_ended(views: Views, block_rows: int, seen: Seen, age: int, looks: Looks, lead: Lead) -> np.ndarray:
+def _has_ended(views: Views, block_rows: int, seen: Seen, age: int, looks: Looks, lead: Suspect) -> np.ndarray:
     """After each look, whether a lead's contrast is like the reference's again."""
-    chosen, look_rows = np.array([lead.contrast]), seen.stride * block_rows
+    chosen = np.array([lead.contrast])
+    look_rows = seen.stride * block_rows
     history = History(seen.contrasts.blocks, seen.contrasts.marks[..., chosen])
     fired_at = lead.block // seen.stride
     measure = (np.zeros(1), np.full(1, 1 / look_rows))
@@ -170,7 +176,8 @@ def _has_ended(views: Views, block_rows: int, seen: Seen, age: int, looks: Looks
     surprises = at_ages(views.surprises[:, :1], age + seen.stride * counts)
     gaps = views.gaps(LENGTHS[: distances.shape[1]] * look_rows, surprises[..., None], chosen)[..., 0]
     calm = (gaps * CALM + lead.slack) ** 2
-    elapsed, span = history.blocks - fired_at + counts, lead.span / seen.stride
+    elapsed = history.blocks - fired_at + counts
+    span = lead.span / seen.stride
     own = replace(views.noise.take(chosen), reference=np.zeros(1))  # the reference's error is no part of chance
     steady = own.effective_rows(LENGTHS[: distances.shape[1]] * look_rows)[:, 0]
     chance = bernstein_gap(surprises + views.penalty[chosen], steady, views.variance[chosen], views.jump[chosen])
@@ -184,6 +191,7 @@ def _score_of(excess: np.ndarray) -> np.ndarray:
 def _held(before: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """The scores before and after each block, by window. A window that was not due keeps its last one."""
     table = np.zeros((len(scores) + 1, scores.shape[1]))
-    table[0, : len(before)], table[1:] = before[: scores.shape[1]], scores
+    table[0, : len(before)] = before[: scores.shape[1]]
+    table[1:] = scores
     latest = np.maximum.accumulate(np.arange(len(table))[:, None] * ~np.isnan(table))
     return np.take_along_axis(table, latest, 0)

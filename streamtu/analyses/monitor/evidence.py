@@ -8,7 +8,7 @@ import numpy as np
 from streamtu.analyses.monitor import changes as rules
 from streamtu.analyses.monitor import views as viewing
 from streamtu.analyses.monitor.baseline import Baseline
-from streamtu.analyses.monitor.changes import JOINT, Change, Lead
+from streamtu.analyses.monitor.changes import JOINT, Change, Suspect
 from streamtu.analyses.monitor.detector import State, Trigger
 from streamtu.analyses.monitor.views import Seen, Views
 from streamtu.analyses.monitor.watched import RELATIONS
@@ -18,13 +18,14 @@ from streamtu.numerics.sliding import bernstein
 
 def with_evidence(baseline: Baseline, block_rows: int, state: State, trigger: Trigger) -> tuple[State, bool]:
     """Add what has just passed its limit to the latest change, or to a new one. Returns whether it is new."""
-    views, seen = baseline.views, state.seen
+    views = baseline.views
+    seen = state.seen
     if trigger.contrasts and views and seen:
         leads, slack, blocks = _new_leads(views, block_rows, seen, state.changes)
     else:
         blocks = _locate_jointly(baseline, block_rows, state.history)
         history = state.history
-        leads = [Lead(JOINT, history.blocks, history.total.copy(), max(blocks, trigger.window), 0.0)]
+        leads = [Suspect(JOINT, history.blocks, history.total.copy(), max(blocks, trigger.window), 0.0)]
         slack = np.zeros(len(views.mean) if views else 0)
     row = state.rows_seen - blocks * block_rows
     tally = seen.tallies.nearest_cut(round(blocks / seen.stride))[1] if seen else None
@@ -39,7 +40,7 @@ def with_evidence(baseline: Baseline, block_rows: int, state: State, trigger: Tr
     return replace(state, changes=(*state.changes, change)), True
 
 
-def _is_news(views: Views | None, state: State, lead: Lead, row: int, tally: np.ndarray | None) -> bool:
+def _is_news(views: Views | None, state: State, lead: Suspect, row: int, tally: np.ndarray | None) -> bool:
     """`row` and the views' `tally` are of where the lead's evidence began."""
     assert views and state.seen and tally is not None  # the joint view is muted while a change stands
     change = state.changes[-1]
@@ -52,23 +53,29 @@ def _is_news(views: Views | None, state: State, lead: Lead, row: int, tally: np.
 
 def _new_leads(
     views: Views, block_rows: int, seen: Seen, changes: Sequence[Change]
-) -> tuple[list[Lead], np.ndarray, int]:
+) -> tuple[list[Suspect], np.ndarray, int]:
     """A lead for each subject that is past its limit, their slack, and the blocks since the furthest began."""
-    history, look_rows = seen.contrasts, seen.stride * block_rows
-    subjects, before = views.watched.subjects, rules.arming(views, changes).slack
+    history = seen.contrasts
+    look_rows = seen.stride * block_rows
+    subjects = views.watched.subjects
+    before = rules.arming(views, changes).slack
     passed = np.flatnonzero(seen.excess > 0)
     if views.watched.is_own[passed].any():  # the others are then echoes
         passed = passed[views.watched.is_own[passed]]
     passed = passed[np.argsort(-seen.excess[passed], kind="stable")]
-    leads, starts, slack, cuts = [], [], np.zeros(len(subjects)), history.cuts()
+    leads = []
+    starts = []
+    slack = np.zeros(len(subjects))
+    cuts = history.cuts()
     lengths = np.array(sorted(cuts))
     means = np.abs(history.total - np.array([cuts[length] for length in lengths])) / (lengths[:, None] * look_rows)
     effective = views.noise.effective_rows(lengths * look_rows)
     surest = lengths[bernstein(np.maximum(means - before, 0), effective, views.variance, views.jump).argmax(0)]
     for contrast in passed[np.sort(np.unique(subjects[passed], return_index=True)[1])].tolist():
         looks = rules.locate(history, contrast, before[contrast] * look_rows, seen.since[contrast] / seen.stride)
-        total, span = history.total[[contrast]], max(looks, int(surest[contrast])) * seen.stride
-        leads.append(Lead(contrast, seen.blocks, total, span, float(before[contrast])))
+        total = history.total[[contrast]]
+        span = max(looks, int(surest[contrast])) * seen.stride
+        leads.append(Suspect(contrast, seen.blocks, total, span, float(before[contrast])))
         starts.append(looks * seen.stride)
         own = subjects == subjects[contrast]
         slack[own] = rules.FURTHER * means[lengths.searchsorted(looks), own]
@@ -77,7 +84,8 @@ def _new_leads(
 
 def _locate_jointly(baseline: Baseline, block_rows: int, history: History) -> int:
     """How many blocks ago the change began: the remembered cut after which the rows differ most surely."""
-    joint, cuts = baseline.joint, history.cuts()
+    joint = baseline.joint
+    cuts = history.cuts()
 
     def evidence(blocks: int) -> float:
         rows = blocks * block_rows
@@ -86,10 +94,12 @@ def _locate_jointly(baseline: Baseline, block_rows: int, history: History) -> in
     return max(cuts, key=evidence)
 
 
-def without_leads(baseline: Baseline, state: State, ended: Sequence[Lead]) -> tuple[State, list[Change]]:
+def without_leads(baseline: Baseline, state: State, ended: Sequence[Suspect]) -> tuple[State, list[Change]]:
     """Drop these leads, and forget the rows of their change. Returns the changes, as they were, that have none left."""
-    views, seen = baseline.views, state.seen
-    standing, over = [], []
+    views = baseline.views
+    seen = state.seen
+    standing = []
+    over = []
     for change in state.changes:
         gone = [lead for lead in change.leads if any(lead is other for other in ended)]
         left = tuple(lead for lead in change.leads if not any(lead is other for other in ended))

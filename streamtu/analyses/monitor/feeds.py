@@ -27,7 +27,7 @@ DIGEST_ROWS = 64
 PIECE_FILES = 64  # opened together
 
 
-class Piece(NamedTuple):
+class Delivery(NamedTuple):
     source: Source
     ends_batch: bool
     time: float | None = None  # that its folders' names give
@@ -40,7 +40,8 @@ class ArrayFeed:
     first_row = 0  # that can still be read
 
     def __init__(self, stream: Stream, progress: Progress, row: int, layout: Layout | None) -> None:
-        self.source, self.name = stream.source, stream.source.name
+        self.source = stream.source
+        self.name = stream.source.name
         _refuse_alteration(self.source, progress, row, layout)
         self.growth, released = stream.look(progress.growth)
         self.finished = self.growth.finished
@@ -55,10 +56,10 @@ class ArrayFeed:
     def rows(self, start: int, stop: int) -> Source:
         return Part(self.source, (start, stop))
 
-    def pieces(self, start: int, stop: int, cells: int, layout: Callable[[], Layout | None]) -> Iterator[Piece]:
+    def pieces(self, start: int, stop: int, cells: int, layout: Callable[[], Layout | None]) -> Iterator[Delivery]:
         """The new rows of one run make one batch."""
         for first, last in spans(start, stop, max(1, cells // len(self.source.columns))):
-            yield Piece(self.rows(first, last), last == stop)
+            yield Delivery(self.rows(first, last), last == stop)
 
     def marked(self, progress: Progress, row: int, layout: Layout | None) -> Progress:
         """The progress, with what the next run needs in order to go on from a row."""
@@ -68,7 +69,9 @@ class ArrayFeed:
 
 def _refuse_alteration(source: Source, progress: Progress, row: int, layout: Layout | None) -> None:
     """Refuse a stream that is not the one that earlier runs read, with rows added at its end."""
-    name, old, new = source.name, progress.stream_columns, tuple(column.name for column in source.columns)
+    name = source.name
+    old = progress.stream_columns
+    new = tuple(column.name for column in source.columns)
     if old and old != new and old != tuple(whole_names(source.columns)):
         odd = [column for column in dict.fromkeys(old + new) if (column in old) != (column in new)]
         counts = f"it had {len(old):,} and has {len(new):,}; {listed(odd)} came or went"
@@ -95,8 +98,11 @@ class LakeFeed:
     held_rows = 0
 
     def __init__(self, lake: "Lake", progress: Progress, row: int, layout: Layout | None) -> None:
-        self.lake, self.name, self.files = lake, lake.name, {file.relative: file for file in lake.files}
-        self.by_batch, self.seen_columns = progress.settings.every == "batch", dict.fromkeys(progress.stream_columns)
+        self.lake = lake
+        self.name = lake.name
+        self.files = {file.relative: file for file in lake.files}
+        self.by_batch = progress.settings.every == "batch"
+        self.seen_columns = dict.fromkeys(progress.stream_columns)
         before = progress.ledger or Ledger()
         if progress.ledger is None and row:  # format 1 followed the rows, with the files in the order of their names
             before = ledgers.of_rows_read(lake, row)
@@ -116,17 +122,18 @@ class LakeFeed:
         entries = self._holding(start, stop)
         return Part(self._source(entries, None), (start - entries[0].first_row, stop - entries[0].first_row))
 
-    def pieces(self, start: int, stop: int, cells: int, layout: Callable[[], Layout | None]) -> Iterator[Piece]:
+    def pieces(self, start: int, stop: int, cells: int, layout: Callable[[], Layout | None]) -> Iterator[Delivery]:
         """`layout` gives the one in force, which the first rows may change."""
         entries = self._holding(start, stop)
         for _, members in groupby(entries, key=lambda entry: batch_of(entry.relative) if self.by_batch else ""):
             batch = list(members)
-            last_row, time = min(stop, batch[-1].stop_row), time_of(batch[0].relative) if self.by_batch else None
+            last_row = min(stop, batch[-1].stop_row)
+            time = time_of(batch[0].relative) if self.by_batch else None
             for source, first_row in self._stretches(batch, layout):
                 within = (max(start, first_row), min(stop, first_row + source.rows))
                 for first, last in spans(*within, max(1, cells // len(source.columns))):
                     rows = Part(source, (first - first_row, last - first_row))
-                    yield Piece(rows, last == last_row, time, batch[0].addition)
+                    yield Delivery(rows, last == last_row, time, batch[0].addition)
 
     def _holding(self, start: int, stop: int) -> list[Entry]:
         return [entry for entry in self.ledger.entries if max(start, entry.first_row) < min(stop, entry.stop_row)]
@@ -136,7 +143,8 @@ class LakeFeed:
         for is_whole, members in groupby(entries, key=lambda entry: entry.is_whole):
             alike = list(members)
             for first, last in spans(0, len(alike), PIECE_FILES if is_whole else 1):
-                source, row = self._source(alike[first:last], layout()), alike[first].first_row
+                source = self._source(alike[first:last], layout())
+                row = alike[first].first_row
                 for start, stop in ((0, source.rows),) if is_whole else alike[first].parts:
                     yield Part(source, (start, stop)), row
                     row += stop - start

@@ -9,7 +9,7 @@ import numpy as np
 from streamtu.analyses.compare.leads import JOINT_SHARE
 from streamtu.analyses.monitor.baseline import Baseline, Joint, Limits
 from streamtu.analyses.monitor.calibration import run_length_surprises
-from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, Settings
+from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, MonitorSettings
 from streamtu.analyses.monitor.thresholds import Noise
 from streamtu.analyses.monitor.view_fitting import fit_views, stickiest
 from streamtu.analyses.monitor.watched import pilot_rows
@@ -35,7 +35,7 @@ JOINT_ROWS = 2**12  # of that sample, for the joint view's law
 CALM_SHARE = 0.25  # of the way from a window's usual distance to its limit
 
 
-def fit(source: Source, settings: Settings, engine: Engine | None) -> Baseline:
+def fit(source: Source, settings: MonitorSettings, engine: Engine | None) -> Baseline:
     if source.rows < FEWEST_REFERENCE_ROWS:
         raise InputError(
             f"{source.name} has too few rows for a reference: {source.rows:,}, where {FEWEST_REFERENCE_ROWS} are needed"
@@ -44,8 +44,9 @@ def fit(source: Source, settings: Settings, engine: Engine | None) -> Baseline:
         return _fit(source, settings, engine or Engine())
 
 
-def _fit(source: Source, settings: Settings, engine: Engine) -> Baseline:
-    statistic, block_rows = settings.make_statistic(), settings.block_rows
+def _fit(source: Source, settings: MonitorSettings, engine: Engine) -> Baseline:
+    statistic = settings.make_statistic()
+    block_rows = settings.block_rows
     rng = np.random.default_rng([settings.seed, 1])
     pilots = take_pilots([source])
     geometry = statistic.geometry(pilots)
@@ -70,7 +71,8 @@ def _fit(source: Source, settings: Settings, engine: Engine) -> Baseline:
     views = fit_views(sketch, units["runs"], units.get("groups"), pilot, sample, settings.tolerance)
 
     mean = sums["waves"].values[0] / source.rows
-    encoded, flat = geometry.encoding.pilot(sample, np.float32), features.flattened()
+    encoded = geometry.encoding.pilot(sample, np.float32)
+    flat = features.flattened()
     some = np.ascontiguousarray(encoded[:: -(-len(encoded) // JOINT_ROWS)])
     # A row far from all others has features unrelated to their mean, once the 1 is added back to each cosine.
     jump = math.sqrt(features.weights.sum() + np.square(features.scaled(mean) - features.norm / 2).sum())

@@ -9,7 +9,7 @@ from streamtu.analyses.compare.records import Finding
 from streamtu.analyses.monitor import detector, evidence
 from streamtu.analyses.monitor.baseline import Baseline
 from streamtu.analyses.monitor.changes import JOINT, Change, arming
-from streamtu.analyses.monitor.detector import Rows, State
+from streamtu.analyses.monitor.detector import State, StreamRows
 from streamtu.analyses.monitor.events import Detectable, Event, Kind, Standing, columns_of
 from streamtu.analyses.monitor.periods import date_text
 from streamtu.analyses.monitor.views import TIME
@@ -68,7 +68,7 @@ class AgainstReference:
         self, values: np.ndarray, times: np.ndarray | None, source: Source, labels: Labels, **_: bool
     ) -> list[Event]:
         """Take in a batch of a source's rows."""
-        rows = Rows(values, self.baseline.joint.encoding(values, source, self.rows_seen), times)
+        rows = StreamRows(values, self.baseline.joint.encoding(values, source, self.rows_seen), times)
         events: list[Event] = []
         while len(rows.values):
             before = self.rows_seen
@@ -99,9 +99,14 @@ class AgainstReference:
 
     def _described(self, changes: Sequence[Change], labels: Labels) -> Standing:
         """Each change by the rows since it began. What the others account for is left out."""
-        joint, views, waves = self.baseline.joint, self.baseline.views, self.baseline.column_waves
-        history, seen, latest = self.state.history, self.state.seen, changes[-1]
-        sums, rows = history.total - latest.total, max(1, history.blocks - latest.block) * self.block_rows
+        joint = self.baseline.joint
+        views = self.baseline.views
+        waves = self.baseline.column_waves
+        history = self.state.history
+        seen = self.state.seen
+        latest = changes[-1]
+        sums = history.total - latest.total
+        rows = max(1, history.blocks - latest.block) * self.block_rows
         findings: list[Finding] = []
         for change in reversed(changes) if views and seen else ():
             assert views and seen

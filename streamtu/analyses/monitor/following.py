@@ -18,7 +18,7 @@ from streamtu.analyses.monitor.memory import Memory
 from streamtu.analyses.monitor.own_past import OwnPast
 from streamtu.analyses.monitor.periods import checked_every, seconds_of
 from streamtu.analyses.monitor.progress import INPUTS, Progress
-from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, Settings
+from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, MonitorSettings
 from streamtu.core.errors import InputError
 from streamtu.sources.formats import format_of
 from streamtu.sources.layouts import Layout
@@ -30,7 +30,7 @@ SAVE_CELLS = 2**26  # read between saves, so that a long backlog keeps its progr
 ACCEPTED_ROWS = 1000  # a new reference has at least this many rows, or as many as the old one
 
 
-class Outcome(NamedTuple):
+class RunReport(NamedTuple):
     update: Update
     memory: Memory | None
     is_news: bool  # something happened that a person should see
@@ -48,8 +48,10 @@ class Follower:
     metrics: Path | None = None
 
     def __post_init__(self) -> None:
-        self.location, self.reference = Location(self.stream), self.options.get("reference")
-        self.state_file, self.log_file = self.folder / "state.npz", self.folder / "events.jsonl"
+        self.location = Location(self.stream)
+        self.reference = self.options.get("reference")
+        self.state_file = self.folder / "state.npz"
+        self.log_file = self.folder / "events.jsonl"
         check_outside(self.folder, filter(None, (self.stream, self.reference)), "the state")
         if self.metrics and (self.metrics.suffix != ".prom" or not os.access(self.metrics.parent, os.W_OK)):
             raise InputError(f"cannot write metrics to {self.metrics}: give a .prom file in a folder that is writable")
@@ -83,7 +85,7 @@ class Follower:
         return self._locked("run.lock", 0)
 
     @contextmanager
-    def run(self, *, accept: bool = False, until: str | None = None) -> Iterator[Outcome]:
+    def run(self, *, accept: bool = False, until: str | None = None) -> Iterator[RunReport]:
         """Read the new rows, or accept the standing change. Events come again until a caller leaves the context."""
         with self._locked("state.lock", -1):
             saved = storage.load(self.state_file) if self.state_file.exists() else {}
@@ -109,7 +111,7 @@ class Follower:
     def _first_progress(self) -> Progress:
         inputs: dict[str, Any] = {name: self.options.get(name) for name in INPUTS}
         own = {name: value for name, value in self.options.items() if name not in INPUTS}
-        progress = Progress(Settings.from_options(own, bool(self.reference or inputs["reference_rows"])), inputs)
+        progress = Progress(MonitorSettings.from_options(own, bool(self.reference or inputs["reference_rows"])), inputs)
         if self.reference is not None:
             return progress
         if odd := self.reading.keys() - {"absent_chunks"}:
@@ -134,7 +136,9 @@ class _Visit:
     """The work of one run. It saves only states that some prefix of the stream would have led to."""
 
     def __init__(self, follower: Follower, progress: Progress, memory: Memory | None, stack: ExitStack) -> None:
-        self.follower, self.progress, self.memory = follower, progress, memory
+        self.follower = follower
+        self.progress = progress
+        self.memory = memory
         self.before = memory and memory.copy()
         self.first_row = self.row
         trusted = follower.reading.get("absent_chunks") == "fill"
@@ -152,7 +156,8 @@ class _Visit:
         return self.memory.watcher.layout if self.memory else None
 
     def catch_up(self, until: str | None) -> None:
-        settings, finished = self.progress.settings, self.feed.finished
+        settings = self.progress.settings
+        finished = self.feed.finished
         end = None if until is None else seconds_of(until, settings.every)
         if self.memory is None and self.progress.learning is None:
             self._start(None if settings.every else self.follower.reference_sample(), 0)
@@ -180,7 +185,8 @@ class _Visit:
         self._save()
 
     def _start(self, reference: Any, row: int) -> None:
-        settings, inputs = self.progress.settings, self.progress.inputs
+        settings = self.progress.settings
+        inputs = self.progress.inputs
         choices = {"columns": inputs["columns"], "exclude": inputs["exclude"], "engine": self.follower.engine}
         self.memory = Monitor(
             reference, settings.make_statistic(), first_row=row, **choices, **settings.keywords()
@@ -208,7 +214,8 @@ class _Visit:
 
     def _read(self, stop: int) -> None:
         assert self.memory is not None
-        by_batch, unsaved = self.progress.settings.every == "batch", 0
+        by_batch = self.progress.settings.every == "batch"
+        unsaved = 0
         for piece in self.feed.pieces(self.row, stop, SAVE_CELLS, lambda: self.layout):
             with self.memory.open(piece.source, self.feed.name) as source:
                 self._note(self.memory.read(source, piece.time, addition=piece.addition))
@@ -222,7 +229,8 @@ class _Visit:
     def _note(self, events: list[Event]) -> None:
         """Queue events for the log and the user. Any event ends the wait for a change to be accepted."""
         if events:
-            log, old = self.follower.log_file, self.progress
+            log = self.follower.log_file
+            old = self.progress
             self.progress = replace(
                 old,
                 learning=None,
@@ -250,8 +258,10 @@ class _Visit:
         self.progress = replace(self.progress, unreported=(), unlogged="", log_bytes=0)
         self._save(is_open=False)
 
-    def outcome(self) -> Outcome:
-        events, learning, held_rows = self.progress.unreported, self.progress.learning, self.feed.held_rows
+    def outcome(self) -> RunReport:
+        events = self.progress.unreported
+        learning = self.progress.learning
+        held_rows = self.feed.held_rows
         warnings = [*self.feed.warnings, *(self.memory.news_since(self.before) if self.memory else ())]
         notes = list(warnings)
         if held_rows:
@@ -270,7 +280,7 @@ class _Visit:
             update = replace(update, notes=(*update.notes, note))
         stalled = held_rows and self.row == self.first_row
         update = replace(update, status="waiting") if learning else update
-        return Outcome(update, self.memory, bool(events or warnings or stalled))
+        return RunReport(update, self.memory, bool(events or warnings or stalled))
 
     def _misses_gaps(self) -> bool:
         watcher = self.memory.watcher if self.memory else None

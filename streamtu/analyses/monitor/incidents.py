@@ -54,7 +54,8 @@ class Past:
 
     @classmethod
     def initial(cls, watchlist: Watchlist, calendar: Calendar) -> Self:
-        contrasts, places = len(watchlist.subjects), sum(calendar.cycles)
+        contrasts = len(watchlist.subjects)
+        places = sum(calendar.cycles)
         tracks = usual.no_tracks(contrasts, places)
         return cls(
             calendar=calendar,
@@ -91,7 +92,10 @@ class Judge:
     """Its events are numbered 0, for the monitor to number."""
 
     def __init__(self, watchlist: Watchlist, rules: Rules, past: Past, labels: Labels) -> None:
-        self.watchlist, self.rules, self.past, self.labels = watchlist, rules, past, labels
+        self.watchlist = watchlist
+        self.rules = rules
+        self.past = past
+        self.labels = labels
         self.judgement = usual.blank_judgement(past.tracks)
         day = math.ceil(DAY / past.calendar.spacing) if past.calendar.spacing else 0
         self.calm_periods = min(math.ceil(CALM_ROWS / watchlist.usual_rows), day or CALM_ROWS)
@@ -99,7 +103,9 @@ class Judge:
 
     def take(self, periods: Periods, errors: np.ndarray, tallies: np.ndarray) -> list[Event]:
         """Judge periods that all have rows, or else that all have none."""
-        past, events, start = self.past, [], 0
+        past = self.past
+        events = []
+        start = 0
         while start < len(tallies):
             if not past.incidents and tallies[start, ROWS]:
                 rest = periods.take(slice(start, None))
@@ -115,7 +121,9 @@ class Judge:
 
     def _step(self, period: Periods, errors: np.ndarray, tally: np.ndarray) -> list[Event]:
         """One period in which something is, or may be, amiss."""
-        past, subjects, places = self.past, self.watchlist.subjects, period.places[0]
+        past = self.past
+        subjects = self.watchlist.subjects
+        places = period.places[0]
         is_empty = period.values[0, 0] < 0
         values = period.values[0].copy()
         if is_empty:
@@ -155,7 +163,8 @@ class Judge:
         return events if is_empty else events + self._endings(beyond, tally)
 
     def _alarm(self, beyond: set[int], scores: np.ndarray, tally: np.ndarray, is_empty: bool) -> list[Event]:
-        past, subjects = self.past, self.watchlist.subjects
+        past = self.past
+        subjects = self.watchlist.subjects
         further = set(subjects[(scores > 1) & (scores > FURTHER * past.highest)].tolist())
         # A change may come part of the way through a period, and so show in full only after it.
         settled = past.recent.count - self.calm_periods - 1
@@ -202,7 +211,9 @@ class Judge:
         if not self._is_first_week(incident.period):
             return False
         since = self.past.recent.latest(self.past.recent.count - incident.period + 1)
-        (low, high), then, now = since.bands[0], since.values[0], since.values[-1]
+        low, high = since.bands[0]
+        then = since.values[0]
+        now = since.values[-1]
         is_still_out = ((then > high) & (now > high)) | ((then < low) & (now < low))
         return bool(is_still_out[self.watchlist.subjects == incident.subject].any())
 
@@ -230,7 +241,8 @@ class Judge:
             del self.past.incidents[incident.subject]
 
     def _event(self, kind: Kind, incidents: Sequence[Incident]) -> Event:
-        latest, standing = self.past.recent.latest(1), self.past.standing(incidents)
+        latest = self.past.recent.latest(1)
+        standing = self.past.standing(incidents)
         row = max(0, int(latest.stop_rows[0]) - 1)
         standing = replace(standing, change_row=min(standing.change_row, row))
         return Event(0, kind, row, time=self.past.date(latest.times[0]), **vars(standing))

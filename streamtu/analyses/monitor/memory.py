@@ -11,7 +11,7 @@ from streamtu.analyses.monitor.detector import State
 from streamtu.analyses.monitor.events import Event, Name, Update
 from streamtu.analyses.monitor.fixed import AgainstReference
 from streamtu.analyses.monitor.own_past import OwnPast
-from streamtu.analyses.monitor.settings import Settings
+from streamtu.analyses.monitor.settings import MonitorSettings
 from streamtu.analyses.monitor.watched import Labels, with_labels_of
 from streamtu.core.errors import InputError
 from streamtu.sources.base import Source
@@ -26,7 +26,7 @@ LABEL_ROWS = 2**16  # at each end of a reference, from which the texts of its la
 class Memory:
     """The methods change it in place, so whoever must be able to go back works on a copy."""
 
-    settings: Settings
+    settings: MonitorSettings
     columns: tuple[Name, ...] | None  # as the user chose them, until there are rows to make a layout of
     exclude: tuple[Name, ...] | None
     watcher: AgainstReference | OwnPast
@@ -37,7 +37,9 @@ class Memory:
     has_answered: bool = False  # since normal became known
 
     @classmethod
-    def against(cls, reference: Source, layout: Layout, settings: Settings, first_row: int, engine: Any) -> "Memory":
+    def against(
+        cls, reference: Source, layout: Layout, settings: MonitorSettings, first_row: int, engine: Any
+    ) -> "Memory":
         watcher, labels = _fitted(reference, layout, settings, first_row, engine)
         return cls(settings, None, None, watcher, labels)
 
@@ -96,7 +98,8 @@ class Memory:
         with watcher.layout.open_reference(reference, self.settings.group) as source:
             new, self.labels = _fitted(source, watcher.layout, self.settings, watcher.rows_seen, engine)
         new.state = replace(new.state, blocks=watcher.state.blocks, timeline=watcher.state.timeline)
-        self.watcher, self.has_answered = new, False
+        self.watcher = new
+        self.has_answered = False
         return self._numbered([event])[0]
 
     def _numbered(self, events: Sequence[Event]) -> list[Event]:
@@ -160,7 +163,7 @@ class Memory:
 
 
 def _fitted(
-    reference: Source, layout: Layout, settings: Settings, first_row: int, engine: Any
+    reference: Source, layout: Layout, settings: MonitorSettings, first_row: int, engine: Any
 ) -> tuple[AgainstReference, Labels]:
     from streamtu.analyses.monitor.fitting import fit  # it loads Dask, which a monitor that is only resumed never needs
 

@@ -15,7 +15,8 @@ def from_format_1(content: Json) -> Json:
 
 
 def _memory(monitor: Json) -> Json:
-    baseline, state = monitor["baseline"]["Baseline"], monitor["state"]["State"]
+    baseline = monitor["baseline"]["Baseline"]
+    state = monitor["state"]["State"]
     block_rows = monitor["settings"]["Settings"]["block_rows"]
     joint = {name: baseline[name] for name in ("encoding", "features", "rows", "mean", "trace", "scale", "limits")}
     joint["encoding"] = {"Encoding": joint["encoding"]["Encoding"] | {"rounded": []}}

@@ -29,7 +29,8 @@ def complete_log(path: Path, start: int, lines: str) -> None:
 
 
 def metrics(update: Update, monitor: Memory | None, held_rows: int, labels: dict[str, str]) -> str:
-    now, changed = monitor.summary() if monitor else update, update.status == "changed"
+    now = monitor.summary() if monitor else update
+    changed = update.status == "changed"
     values = {
         "changed": ("1 from an alarm until the stream recovers or the change is accepted", int(changed)),
         "waiting": (

@@ -9,9 +9,9 @@ import numpy as np
 from streamtu.analyses.monitor import unusual
 from streamtu.analyses.monitor.events import Detectable, Event, Standing
 from streamtu.analyses.monitor.incidents import Judge, Past, rules_for
-from streamtu.analyses.monitor.periods import MONDAY, Calendar, Clock, Placed, duration
+from streamtu.analyses.monitor.periods import MONDAY, Calendar, Clock, DatedRows, duration
 from streamtu.analyses.monitor.recent import Periods
-from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, Settings
+from streamtu.analyses.monitor.settings import FEWEST_REFERENCE_ROWS, MonitorSettings
 from streamtu.analyses.monitor.watched import Labels, pilot_rows
 from streamtu.analyses.monitor.watchlist import LATE_ROWS, ROWS, TIME, TIMED_ROWS, Watchlist, fit_watchlist
 from streamtu.core.errors import InputError
@@ -28,11 +28,11 @@ MOST_EMPTY_PERIODS = 1024  # of one gap are judged: more would show nothing new
 class OwnPast:
     """Its events are numbered 0, for the monitor to number."""
 
-    settings: Settings
+    settings: MonitorSettings
     layout: Layout | None  # None until there is a row. The pilot narrows it
     clock: Clock
     first_row: int
-    held: Placed | None = None  # the rows so far, while they are too few for a pilot
+    held: DatedRows | None = None  # the rows so far, while they are too few for a pilot
     watchlist: Watchlist | None = None
     past: Past | None = None
     waiting: dict[int, np.ndarray] = field(default_factory=dict)  # the tallies of the periods that are yet to be judged
@@ -143,14 +143,16 @@ class OwnPast:
         self.held = None
         return self._add(held, pilot, labels)
 
-    def _add(self, rows: Placed, source: Source, labels: Labels) -> list[Event]:
+    def _add(self, rows: DatedRows, source: Source, labels: Labels) -> list[Event]:
         assert self.watchlist is not None
         if (np.diff(rows.periods) < 0).any():
             rows = rows.take(np.argsort(rows.periods, kind="stable"))
         edges = np.append(np.flatnonzero(np.diff(rows.periods, prepend=-1)), len(rows.periods))
-        events, first_row = [], self.rows_seen - len(rows.periods)
+        events = []
+        first_row = self.rows_seen - len(rows.periods)
         for first, last in spans(0, len(edges) - 1, max(1, STEP_CELLS // self.watchlist.width)):
-            start, cuts = int(edges[first]), edges[first : last + 1]
+            start = int(edges[first])
+            cuts = edges[first : last + 1]
             tallies = self.watchlist.tallies(rows.take(slice(start, cuts[-1])), cuts - start, source, first_row + start)
             for period, tally in zip(rows.periods[cuts[:-1]].tolist(), tallies, strict=True):
                 self.waiting[period] = self.waiting[period] + tally if period in self.waiting else tally
@@ -170,7 +172,8 @@ class OwnPast:
             calendar = Calendar(seconds, False) if seconds else Calendar.of(times[:FIRST_PERIODS])
             self.past = Past.initial(self.watchlist, calendar)
             self.judged = int(numbers[0])
-        judge, events = self._judge(labels), []
+        judge = self._judge(labels)
+        events = []
         is_batches = self.clock.every == "batch"
         starts = np.flatnonzero((np.diff(numbers, prepend=-2) > 1) | is_batches)
         for first, last in pairwise([*starts.tolist(), len(numbers)]):
@@ -192,7 +195,9 @@ class OwnPast:
 
     def _judge_gap(self, judge: Judge, periods: int) -> list[Event]:
         """Judge so many periods with no rows."""
-        events, start, spacing = [], self.latest, judge.past.calendar.spacing
+        events = []
+        start = self.latest
+        spacing = judge.past.calendar.spacing
         for count in range(min(periods, MOST_EMPTY_PERIODS)):
             time = np.nan if start is None else start + (count + 1) * spacing
             tallies = np.zeros((1, judge.watchlist.width))

@@ -64,7 +64,7 @@ def date_text(seconds: float, whole_days: bool = False) -> str | None:
     return str(np.datetime64(int(seconds // 1), "s").astype("datetime64[D]" if whole_days else "datetime64[s]"))
 
 
-class Placed(NamedTuple):
+class DatedRows(NamedTuple):
     """Rows, each with its period."""
 
     values: np.ndarray
@@ -92,7 +92,7 @@ class Clock:
     leap: float | None = None  # the time at which the latest rows leapt ahead, while that is in doubt
     doubted_rows: int = 0
 
-    def place(self, values: np.ndarray, times: np.ndarray, addition: bool = False) -> Placed:
+    def place(self, values: np.ndarray, times: np.ndarray, addition: bool = False) -> DatedRows:
         """An `addition` belongs to a batch that has been judged already."""
         times = self._after_origin(times)
         late = np.full(len(values), addition)
@@ -105,7 +105,7 @@ class Clock:
         else:
             periods, late = self._by_time(times)
         self.rows += len(values)
-        return Placed(values, periods, times, late)
+        return DatedRows(values, periods, times, late)
 
     def close_before(self, end: float) -> None:
         """Close the periods that had ended by this time."""
@@ -130,7 +130,9 @@ class Clock:
         disorder = np.maximum.accumulate(np.where(behind <= seconds, behind, 0)).clip(min=self.disorder)
         closed = np.maximum.accumulate((latest - disorder) // seconds).clip(min=self.closed)
         own = times // seconds
-        self.latest, self.disorder, self.closed = float(latest[-1]), float(disorder[-1]), int(closed[-1])
+        self.latest = float(latest[-1])
+        self.disorder = float(disorder[-1])
+        self.closed = int(closed[-1])
         return np.fmax(own, closed).astype(np.int64), own < closed
 
     def _believed(self, times: np.ndarray) -> np.ndarray:

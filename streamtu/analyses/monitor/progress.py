@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from streamtu.analyses.monitor.events import Event
-from streamtu.analyses.monitor.settings import Settings
+from streamtu.analyses.monitor.settings import MonitorSettings
 from streamtu.core.errors import InputError
 from streamtu.sources.growing import Growth
 from streamtu.sources.ledger import Ledger
@@ -14,7 +14,7 @@ INPUTS = ("reference", "reference_rows", "columns", "exclude")
 
 @dataclass(frozen=True)
 class Progress:
-    settings: Settings
+    settings: MonitorSettings
     inputs: dict[str, Any]  # each of INPUTS, as the first run gave it
     stream_columns: tuple[str | int, ...] = ()
     growth: Growth = field(default_factory=Growth)  # of an array

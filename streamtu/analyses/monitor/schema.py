@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 from streamtu.analyses.compare.records import Finding
 from streamtu.analyses.monitor.baseline import Baseline, ColumnWaves, Joint, Limits
-from streamtu.analyses.monitor.changes import Change, Lead
+from streamtu.analyses.monitor.changes import Change, Suspect
 from streamtu.analyses.monitor.detector import State, Timeline
 from streamtu.analyses.monitor.events import Event, Unusual
 from streamtu.analyses.monitor.fixed import AgainstReference
 from streamtu.analyses.monitor.incidents import Incident, Past
 from streamtu.analyses.monitor.memory import Memory
 from streamtu.analyses.monitor.own_past import OwnPast
-from streamtu.analyses.monitor.periods import Calendar, Clock, Placed
+from streamtu.analyses.monitor.periods import Calendar, Clock, DatedRows
 from streamtu.analyses.monitor.progress import Progress
 from streamtu.analyses.monitor.recent import Periods, Recent
-from streamtu.analyses.monitor.settings import Settings
+from streamtu.analyses.monitor.settings import MonitorSettings
 from streamtu.analyses.monitor.views import Seen, Trace, Views
 from streamtu.analyses.monitor.watched import Watched
 from streamtu.analyses.monitor.watchlist import Watchlist
@@ -50,7 +50,7 @@ KINDS = {
     # Every monitor
     "Memory": _kind(Memory, "settings columns exclude watcher labels events event_count alarm_count has_answered"),
     "Settings": _kind(
-        Settings, "statistic options block_rows alpha run_length tolerance seed every time group sensitivity"
+        MonitorSettings, "statistic options block_rows alpha run_length tolerance seed every time group sensitivity"
     ),
     "Layout": _kind(Layout, "columns known named time blank is_table left_out"),
     "Column": _kind(Column, "name kind vector partition"),
@@ -75,7 +75,7 @@ KINDS = {
     "History": _kind(History, "blocks marks"),
     "Seen": _kind(Seen, "first_row stride contrasts tallies partial since excess trace"),
     "Change": _kind(Change, "row block total tally alarm_row leads slack"),
-    "Lead": _kind(Lead, "contrast block total span slack"),
+    "Lead": _kind(Suspect, "contrast block total span slack"),
     "Timeline": _kind(Timeline, "width scores"),
     "Trace": _kind(Trace, "width totals"),
     # Against the stream's own past
@@ -84,7 +84,7 @@ KINDS = {
         "settings layout clock first_row held watchlist past waiting judged judged_rows latest late_rows undated_rows",
     ),
     "Clock": _kind(Clock, "every rows closed origin latest disorder leap doubted_rows"),
-    "Placed": _kind(Placed, "values periods times late"),
+    "Placed": _kind(DatedRows, "values periods times late"),
     "Watchlist": _kind(Watchlist, "watched encoding waves spreads usual_rows"),
     "Past": _kind(Past, "calendar tracks peaks highest empties usual recent incidents"),
     "Calendar": _kind(Calendar, "spacing regular"),

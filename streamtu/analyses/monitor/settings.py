@@ -21,7 +21,7 @@ _STATISTICS: dict[str, type[MMD | Energy]] = {"MMD": MMD, "Energy": Energy}
 
 
 @dataclass(frozen=True)
-class Settings:
+class MonitorSettings:
     statistic: str
     options: dict[str, Any]  # of the statistic
     block_rows: int
@@ -35,7 +35,7 @@ class Settings:
     sensitivity: float
 
     @classmethod
-    def checked(cls, statistic: Any, has_reference: bool, **given: Any) -> "Settings":
+    def checked(cls, statistic: Any, has_reference: bool, **given: Any) -> "MonitorSettings":
         """From the keywords of `Monitor` that are settings. One that is left out has its default."""
         given = _DEFAULTS | given
         statistic = MMD() if statistic is None else statistic
@@ -61,7 +61,7 @@ class Settings:
         )
 
     @classmethod
-    def from_options(cls, options: dict[str, Any], has_reference: bool) -> "Settings":
+    def from_options(cls, options: dict[str, Any], has_reference: bool) -> "MonitorSettings":
         """From some of the keys that `as_options` gives, with defaults for the rest."""
         options = dict(options)
         name = options.pop("statistic", "mmd")

@@ -33,7 +33,8 @@ class Noise:
         """From some rows' features. `jump` is the farthest that a row could lie from their mean."""
         rows = rows - rows.mean(0)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=float))
-        jump, trace = max(jump, float(lengths.max())), float(np.mean(lengths**2))
+        jump = max(jump, float(lengths.max()))
+        trace = float(np.mean(lengths**2))
         groups = min(GROUPS, len(rows))
         sums = np.add.reduceat(rows[rng.permutation(len(rows))], split_points(len(rows), groups)[:-1], dtype=float)
         spectrum = np.maximum(np.linalg.eigvalsh(sums @ sums.T)[::-1], 0) / len(rows)

@@ -21,7 +21,8 @@ def findings_of(
 
     A finding's p-value is nominal: that of normal noise which passes its limit as often as the limits intend.
     """
-    highest, names = np.abs(scores).max((0, 1)), watchlist.watched.sketch.names
+    highest = np.abs(scores).max((0, 1))
+    names = watchlist.watched.sketch.names
     pvalues = np.exp(-np.square(QUANTILE * np.minimum(highest, 8)) / 2)
     described: tuple[Finding, ...] = ()
     if not watchlist.is_readings and usual[ROWS] and tally[ROWS]:
@@ -45,7 +46,8 @@ def lead_of(kinds: np.ndarray, is_own: np.ndarray, scores: np.ndarray) -> int:
 
 def _unusual(watchlist: Watchlist, contrast: int, scores: np.ndarray, recent: Recent, pvalue: float) -> Unusual:
     """`scores` is the contrast's, by (signal, span). The shortest span that is beyond its limit tells the story."""
-    subject, kind = int(watchlist.subjects[contrast]), str(watchlist.kinds[contrast])
+    subject = int(watchlist.subjects[contrast])
+    kind = str(watchlist.kinds[contrast])
     span = int((np.abs(scores) > 1).any(0).argmax())
     signal = int(np.abs(scores[:, span]).argmax())
     facts = {
@@ -54,7 +56,8 @@ def _unusual(watchlist: Watchlist, contrast: int, scores: np.ndarray, recent: Re
         "roughness": signal == ROUGHNESS,
         "rose": bool(scores[signal, span] > 0),
     }
-    share, latest = 1.0, recent.latest(1)
+    share = 1.0
+    latest = recent.latest(1)
     if kind in ("count", "plain mean", "missing", "other"):
         figures = watchlist.plain(contrast, np.append(latest.values[0, contrast], latest.bands[0, :, contrast]))
         value, low, high = (float(f"{figure:.10g}") if np.isfinite(figure) else None for figure in figures)

@@ -39,7 +39,8 @@ def fit_views(
     watched = Watched(pilot.source.columns, sketch, np.flatnonzero(chosen))
     contrasts = watched.contrasts
 
-    overall, present = _means(contrasts, whole), contrasts.rows(whole)[0] / whole.counts[0]
+    overall = _means(contrasts, whole)
+    present = contrasts.rows(whole)[0] / whole.counts[0]
     variances = contrasts.variances(whole) * present
     centred = Summary(runs.counts, watched.centred(runs, overall))
     noise = fit_window_noise(centred, _scales(watched, overall, centred, sample), variances)
@@ -75,14 +76,16 @@ def _row_law(contrasts: Contrasts, whole: Summary) -> np.ndarray:
     event. Both allow for some rows at the contrast's far end, which the reference may happen to lack: the jump only
     as far as those would make up the variance.
     """
-    rows, mean = whole.counts[0], _means(contrasts, whole)
+    rows = whole.counts[0]
+    mean = _means(contrasts, whole)
     offsets = contrasts.weights - np.repeat(mean, contrasts.terms)
     reach = np.where(contrasts.is_count, 1, np.maximum.reduceat(np.abs(offsets), contrasts.starts))
     is_product = contrasts.squares >= 0
     reach[is_product] = LARGEST_PRODUCT
     outside = (contrasts.rows(whole)[0] - contrasts.sums(whole.sums[0], power=0)) * contrasts.is_count
     fourth = np.add.reduceat(whole.sums[0, contrasts.features] * offsets**4, contrasts.starts) + outside * mean**4
-    seen, unseen = contrasts.variances(whole) * contrasts.rows(whole)[0] / rows, UNSEEN * reach**2 / rows
+    seen = contrasts.variances(whole) * contrasts.rows(whole)[0] / rows
+    unseen = UNSEEN * reach**2 / rows
     variance = seen + unseen
     cumulant = np.maximum(np.where(is_product, 0, fourth) / rows - 3 * seen**2, 0)
     jump = np.sqrt((cumulant + unseen * reach**2 * (unseen / variance) ** 2) / variance)
@@ -110,7 +113,8 @@ def _carriers(watched: Watched, stickiness: np.ndarray) -> np.ndarray:
     location and the spread of its histogram and, if it sees several columns, after the location of each. But gaps are
     another matter than values, and so are values too far out for any slow excursion to reach.
     """
-    contrasts, own = watched.contrasts, np.arange(len(watched.chosen))
+    contrasts = watched.contrasts
+    own = np.arange(len(watched.chosen))
 
     def found_by(keys: np.ndarray, among: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         table = np.full(max(keys.max(), wanted.max()) + 2, -1)
@@ -130,7 +134,8 @@ def _carriers(watched: Watched, stickiness: np.ndarray) -> np.ndarray:
 
 def _is_far_out(watched: Watched, wanders: np.ndarray) -> np.ndarray:
     """The tails that lie a whole range of the pilot beyond it or, in a column that wanders, eight ranges."""
-    contrasts, sketch = watched.contrasts, watched.sketch
+    contrasts = watched.contrasts
+    sketch = watched.sketch
     is_tail = (contrasts.kind == "tail") & (contrasts.family < len(sketch.columns.numbers))
     family = contrasts.family[is_tail]
     lowest = contrasts.features[contrasts.starts[is_tail]] - sketch.offsets[family]

@@ -108,7 +108,8 @@ class Trace(NamedTuple):
         """Add looks of `stride` blocks each, which follow so many blocks and their total."""
         width, totals = self
         while blocks + stride * len(sums) > width * TRACE_POINTS or width < stride:
-            width, totals = 2 * width, totals[1::2]
+            width = 2 * width
+            totals = totals[1::2]
         looks = np.arange(width - blocks % width, stride * len(sums) + 1, width) // stride
         if len(looks):
             totals = np.vstack([totals, total + np.cumsum(sums[: looks[-1]], axis=0)[looks - 1]])
@@ -130,7 +131,8 @@ class Seen:
 
     @classmethod
     def initial(cls, views: Views, first_row: int) -> "Seen":
-        contrasts, width = len(views.mean), views.watched.sketch.features + 2
+        contrasts = len(views.mean)
+        width = views.watched.sketch.features + 2
         return cls(
             first_row=first_row,
             stride=1,
@@ -161,7 +163,8 @@ class Seen:
         if self.room(block_rows):
             return self
         stride = _mature_stride(block_rows)
-        contrasts, tallies = self.contrasts.coarsened(stride), self.tallies.coarsened(stride)
+        contrasts = self.contrasts.coarsened(stride)
+        tallies = self.tallies.coarsened(stride)
         return replace(self, stride=stride, contrasts=contrasts, tallies=tallies)
 
 
@@ -194,7 +197,8 @@ def look(
         seen = _starting_at(seen, float(np.floor(times[np.isfinite(times)][0])))
     tallies = np.column_stack([summary.sums, summary.counts, _time_steps(times, edges, seen.total[TIME])])
     tallies[0] += seen.partial
-    partial, tallies = tallies[-1].copy(), tallies[:-1]
+    partial = tallies[-1].copy()
+    tallies = tallies[:-1]
     if not len(ends):
         return Looks(replace(seen, partial=partial), ends, np.zeros((0, len(views.mean))), np.zeros(0))
 
@@ -206,7 +210,8 @@ def look(
     since = np.where(arming.muted, np.inf, seen.since / seen.stride)
     terms = np.stack([arming.variance, views.jump, arming.slack, views.penalty, since])
     effective = views.noise.effective_rows(lengths * block_rows)
-    excess, latest = np.empty(len(sums)), np.empty(len(views.mean))
+    excess = np.empty(len(sums))
+    latest = np.empty(len(views.mean))
     scan_contrasts(
         sums, seen.contrasts.blocks, contrasts.marks, float(look_rows), effective, terms, limits, excess, latest
     )

@@ -87,8 +87,10 @@ class Watched:
 
     def detail(self, contrast: int, labels: Labels) -> str | float | None:
         """The label or the value that a contrast counts, if it counts just one."""
-        contrasts, columns = self.contrasts, self.sketch.columns
-        channel, kind = int(contrasts.family[contrast]), contrasts.kind[contrast]
+        contrasts = self.contrasts
+        columns = self.sketch.columns
+        channel = int(contrasts.family[contrast])
+        kind = contrasts.kind[contrast]
         if not self.is_own[contrast] or kind not in ("label", "value"):
             return None
         place = contrasts.features[contrasts.starts[contrast]] - self.sketch.offsets[channel]
@@ -109,7 +111,8 @@ class Watched:
             found = found[highest[found] < 1]
             return dict(zip(self.owners[found].tolist(), highest[found].tolist(), strict=True))
 
-        missing, new = shares("missing"), shares("other")
+        missing = shares("missing")
+        new = shares("other")
         return tuple(
             Detectable(name, shifts.get(column), missing.get(column), new.get(column))
             for column, name in enumerate(self.sketch.names)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamtu.analyses.monitor.periods import Placed
+from streamtu.analyses.monitor.periods import DatedRows
 from streamtu.analyses.monitor.watched import RELATIONS, Watched, worth_watching
 from streamtu.core.contrasts import LARGEST_PRODUCT
 from streamtu.core.summary import Summary
@@ -88,7 +88,7 @@ class Watchlist:
         shares = self._each(COUNT_SHARE, location, self.watched.shares, JOINT_SHARE / max(1, self._joint))
         return shares / shares.sum()
 
-    def tallies(self, rows: Placed, edges: np.ndarray, source: Source, first_row: int) -> np.ndarray:
+    def tallies(self, rows: DatedRows, edges: np.ndarray, source: Source, first_row: int) -> np.ndarray:
         """Of the units, none of them empty, that the edges cut some rows into."""
         parts = [self.watched.sketch.summarise(rows.values, edges).sums]
         if self.waves and self.encoding:
@@ -111,7 +111,8 @@ class Watchlist:
 
     def measure(self, tallies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each period's values, on scales where sampling noise is even, and that noise. NaN where there are no rows."""
-        summary, contrasts = self.summary(tallies), self.watched.contrasts
+        summary = self.summary(tallies)
+        contrasts = self.watched.contrasts
         cuts = np.cumsum([self._joint, len(self.numbers)])
         joint, totals, finite = np.split(tallies[:, self.watched.sketch.features : ROWS], cuts, axis=1)
         every_row = tallies[:, ROWS, None]
@@ -141,7 +142,9 @@ def fit_watchlist(source: Source, usual_rows: float, statistic: Any, seed: int) 
     values = source.read(0, source.rows)
     pilot = Pilot(source, values, np.arange(source.rows))
     sketch = fit_sketch([pilot], np.random.default_rng([seed, 2]))
-    contrasts, encoding, waves = sketch.contrasts, None, None
+    contrasts = sketch.contrasts
+    encoding = None
+    waves = None
     chosen = worth_watching(sketch)
     if usual_rows < SAMPLE_ROWS:
         chosen = (contrasts.view == "columns") & np.isin(contrasts.kind, READINGS_KINDS)

@@ -16,7 +16,7 @@ from streamtu.analyses.compare.weighing import FEWEST_EFFECTIVE_ROWS
 from streamtu.analyses.exhibits import MOST_PICTURES, Picture, Scatter
 from streamtu.analyses.job import seed_of
 from streamtu.analyses.scan.placing import exact_rows
-from streamtu.analyses.scan.records import ChangePoint, Scan, Timeline
+from streamtu.analyses.scan.records import ChangePoint, Scan, ScanProfile
 from streamtu.analyses.scan.search import Cut, Search
 from streamtu.analyses.summaries.api import contents_of
 from streamtu.analyses.summaries.contents import Contents, Reading, read_contents
@@ -113,7 +113,8 @@ def scan(
 
 def _scanned(contents: Contents, reading: Reading | None, alpha: float, tolerance: float, call: str) -> Scan:
     """Without a `reading`, the rows are gone, and changes stay at the edges of the units."""
-    sketch, units = contents.basis.sketch, contents.reduction.every
+    sketch = contents.basis.sketch
+    units = contents.reduction.every
     search = Search(sketch, contents.basis.is_fitted, contents.reduction, alpha)
     cuts = search.run()
     edges = np.append(0, units.counts.cumsum()).astype(int)
@@ -123,7 +124,9 @@ def _scanned(contents: Contents, reading: Reading | None, alpha: float, toleranc
     spans = list(pairwise([0, *places, int(edges[-1])]))
     totals = [_total(search, *segment, reading) for segment in zip(search.segments, spans, strict=True)]
 
-    changes, kept_places, all_leads = [], [], []
+    changes = []
+    kept_places = []
+    all_leads = []
     pictures: list[Picture] = []
     for index, (cut, place, unit) in enumerate(zip(cuts, places, middles, strict=True)):
         sides = slice(index, index + 2)
@@ -164,7 +167,7 @@ def _scanned(contents: Contents, reading: Reading | None, alpha: float, toleranc
         time=contents.time,
         seed=contents.basis.seed,
         _remarks=tuple(remark for remark, holds in remarks.items() if holds),
-        _timeline=Timeline(
+        _timeline=ScanProfile(
             edges=edges,
             times=None if contents.time is None else contents.times,
             is_timestamp=contents.is_timestamp,
@@ -210,7 +213,8 @@ def _picture(findings: Findings, lead: Lead, reading: Reading | None, spans: lis
     """A scatter needs some of the pilot's rows from both segments."""
     pilots = []
     if reading:
-        values, positions = reading.pilot.values, reading.pilot.positions
+        values = reading.pilot.values
+        positions = reading.pilot.positions
         sides = [(positions >= start) & (positions < stop) for start, stop in spans]
         pilots = [Pilot(reading.source, values[own], positions[own]) for own in sides if own.any()]
     picture = picture_of(findings, lead, pilots)

@@ -37,7 +37,8 @@ def _turning_row(
         starts = np.linspace(low, high, _STRETCHES + 1).astype(int).tolist()
         cells = source.stretches([(start, start + length) for start in starts[:-1]])
         turn = int(_running(sketch, contrast, levels, cells).argmin()) // length
-        low, high = starts[max(turn - 2, 0)], starts[min(turn + 2, _STRETCHES)]
+        low = starts[max(turn - 2, 0)]
+        high = starts[min(turn + 2, _STRETCHES)]
     if low == high:
         return low
     return low + int(_running(sketch, contrast, levels, source.read(low, high)).argmin())
@@ -52,7 +53,8 @@ def _running(sketch: Sketch, contrast: int, levels: tuple[float, float], cells: 
         before, after = (min(max(level, 1e-6), 1 - 1e-6) for level in levels)
         lost = math.log((1 - before) / (1 - after))
         middle = lost / (lost + math.log(after / before)) if lost else middle
-    family, step = contrasts.family[contrast], step_rows(cells.shape[1])
+    family = contrasts.family[contrast]
+    step = step_rows(cells.shape[1])
     parts = [np.zeros(1)]
     for start in range(0, len(cells), step):
         placed = sketch.place(cells[start : start + step])

@@ -39,7 +39,7 @@ class ChangePoint(Record):
     changed_columns: list[str | int]
 
 
-class Timeline(NamedTuple):
+class ScanProfile(NamedTuple):
     """What a scan keeps for its report."""
 
     edges: np.ndarray  # of the units, in rows
@@ -78,7 +78,7 @@ class Scan(Reportable):
     time: str | int | None
     seed: int
     _remarks: tuple[str, ...]  # any of "few rows", "sorted" and "summary"
-    _timeline: Timeline
+    _timeline: ScanProfile
     _worded: ClassVar = ("summary", "reason", "notes")
 
     @property

@@ -71,7 +71,8 @@ class Search:
 
     def evidence(self, before: np.ndarray, after: np.ndarray, tested: np.ndarray) -> Evidence:
         """Between two sets of units, adjusted for the contrasts and the places."""
-        x, y = self.reduction.take(before), self.reduction.take(after)
+        x = self.reduction.take(before)
+        y = self.reduction.take(after)
         contrasts = self.sketch.contrasts
         return held_out_evidence(contrasts, self.is_fitted, x, y, tested=tested, share=self.share)
 
@@ -105,7 +106,8 @@ class Search:
             return 1.0
         pvalue = float(self.evidence(*sides, np.arange(len(self.is_level)) == contrast).adjusted[contrast])
         if self.is_level[contrast] and last == stop:  # it may pass either of two tests, each with half of its share
-            rows, sums = self.courses.rows[start:stop, contrast], self.courses.sums[start:stop, contrast]
+            rows = self.courses.rows[start:stop, contrast]
+            sums = self.courses.sums[start:stop, contrast]
             excess = sums - rows * self.courses.mean(contrast, start, stop)
             (by_edge,) = step_pvalues(Summary(units.counts[start:stop], excess[:, None]), first - start)
             pvalue = 2 * min(pvalue, float(by_edge) / share)
@@ -127,11 +129,14 @@ class Search:
         for cut, ((start, _), (_, stop)) in zip(self.cuts, pairwise(self.segments), strict=True):
             if edge not in (cut.low - 1, cut.high + 1):
                 continue
-            low, high = min(cut.low, edge), max(cut.high, edge)
+            low = min(cut.low, edge)
+            high = max(cut.high, edge)
             unit = low if edge < cut.low else high - 1
-            before, after = self.courses.mean(contrast, start, low), self.courses.mean(contrast, high, stop)
+            before = self.courses.mean(contrast, start, low)
+            after = self.courses.mean(contrast, high, stop)
             if min(before, after) <= self.courses.mean(contrast, unit, unit + 1) <= max(before, after):
-                cut.low, cut.high = low, high
+                cut.low = low
+                cut.high = high
                 return True
         return False
 
@@ -157,7 +162,9 @@ class _BinsInUse:
         contrasts = sketch.contrasts
         is_value = np.zeros(sketch.features, bool)
         is_value[contrasts.features[contrasts.starts[contrasts.kind == "value"]]] = True
-        lowest, highest, has_value = [], [], []
+        lowest = []
+        highest = []
+        has_value = []
         for first, last in pairwise(sketch.offsets[: len(sketch.columns.numbers) + 1]):
             is_held = reduction.every.sums[:, first : last - GAP_BINS] > 0
             ranks = is_held.any(0).cumsum()
@@ -169,7 +176,8 @@ class _BinsInUse:
 
     def allowed(self, start: int, stop: int) -> np.ndarray:
         """The contrasts that rest on no such column in these units. A repeated value is seen as it is."""
-        contrasts, owners = self.sketch.contrasts, self.sketch.columns.owners
+        contrasts = self.sketch.contrasts
+        owners = self.sketch.columns.owners
         spanned = self.highest[:, start:stop].max(1) - self.lowest[:, start:stop].min(1) + 1
         is_narrow = (spanned > 0) & (spanned < np.minimum(FEWEST_BINS, self.highest.max(1)))
         unseen = owners[np.flatnonzero(is_narrow & ~self.has_value[:, start:stop].any(1))]

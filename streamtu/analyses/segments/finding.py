@@ -64,7 +64,8 @@ class _Finder:
     def changed(self, index: int) -> list[Segment]:
         """The fewest segments outside which little of this lead's change is left, if the second half agrees."""
         categories, numbers = self._candidates(self.leads[index])
-        look, suggestions = self.first, list[Suggestion]()
+        look = self.first
+        suggestions = list[Suggestion]()
         outside = np.ones(len(look.cells), bool)
         if not look.responses[index].std() or np.ptp(look.sample) == 0:
             return []
@@ -92,7 +93,8 @@ class _Finder:
 
     def resized(self, index: int) -> list[Segment]:
         """The label of this lead's category, alone or with another's, whose rows are more or fewer than they were."""
-        look, columns = self.first, self.findings.sketch.columns
+        look = self.first
+        columns = self.findings.sketch.columns
         if np.ptp(look.sample) == 0:
             return []
         own = int(
@@ -105,7 +107,8 @@ class _Finder:
         direction = np.sign(_rise(look, suggestion.holds(look.cells), np.ones(len(look.cells), bool)))
 
         look = self.second
-        inside, everywhere = suggestion.holds(look.cells), np.ones(len(look.cells), bool)
+        inside = suggestion.holds(look.cells)
+        everywhere = np.ones(len(look.cells), bool)
         explained = [
             other
             for other, response in enumerate(look.responses)
@@ -119,7 +122,8 @@ class _Finder:
 
     def _candidates(self, lead: Lead) -> tuple[list[int], list[int]]:
         """The positions of the categories and of the numbers that may set rows apart."""
-        columns, look = self.findings.sketch.columns, self.first
+        columns = self.findings.sketch.columns
+        look = self.first
         categories = columns.categories[
             columns.owners[len(columns.cuts) :] != (lead.columns[0] if len(lead.columns) == 1 else -1)
         ]

@@ -16,7 +16,7 @@ PAIR_PENALTY = 12.0
 Scorer = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-class Condition(NamedTuple):
+class Selector(NamedTuple):
     position: int  # of the column in the source
     low: float  # a label's code, or the start of a range
     high: float | None = None  # the end of a range, which it lacks
@@ -24,7 +24,7 @@ class Condition(NamedTuple):
 
 class Suggestion(NamedTuple):
     score: float  # squared
-    conditions: tuple[Condition, ...]
+    conditions: tuple[Selector, ...]
 
     def holds(self, cells: np.ndarray) -> np.ndarray:
         inside = np.ones(len(cells), bool)
@@ -85,7 +85,7 @@ class Suggester:
         scores = self.scorer(self._tallies(places, len(codes), within), self.whole)
         scores[np.isnan(codes)] = 0
         scores[np.argsort(-counts, kind="stable")[MOST_LEVELS:]] = 0
-        return Suggestion(float(scores.max()), (Condition(position, float(codes[scores.argmax()])),))
+        return Suggestion(float(scores.max()), (Selector(position, float(codes[scores.argmax()])),))
 
     def _best_range(self, position: int) -> Suggestion:
         within = np.flatnonzero(np.isfinite(self.cells[:, position]))
@@ -99,5 +99,6 @@ class Suggester:
         starts, stops = np.triu_indices(len(cuts) + 2, 1)
         scores = self.scorer(running[..., stops] - running[..., starts], self.whole)
         scores[stops - starts > len(cuts)] = 0  # that is no range
-        edges, best = [-np.inf, *cuts.tolist(), np.inf], scores.argmax()
-        return Suggestion(float(scores[best]), (Condition(position, edges[starts[best]], edges[stops[best]]),))
+        edges = [-np.inf, *cuts.tolist(), np.inf]
+        best = scores.argmax()
+        return Suggestion(float(scores[best]), (Selector(position, edges[starts[best]], edges[stops[best]]),))

@@ -51,7 +51,8 @@ def compare_several(
     rng: Any,
     engine: Engine,
 ) -> SeveralCompared:
-    seed, summaries = seed_of(rng), [*map(contents_of, samples)]
+    seed = seed_of(rng)
+    summaries = [*map(contents_of, samples)]
     with single_threaded_blas():
         if by is not None:
             _check_by(len(samples), any(summaries), settings)
@@ -98,8 +99,10 @@ class _Judge:
 
     def against(self, index: int, pool: Member, *, is_in_pool: bool) -> tuple[Evidence, Reduction]:
         """Also gives the pool's units, without the sample's own if they were among them."""
-        own, sketch = self.members[index], self.several.sketch
-        rest, hashes = pool.reduction, pool.hashes
+        own = self.members[index]
+        sketch = self.several.sketch
+        rest = pool.reduction
+        hashes = pool.hashes
         if is_in_pool:
             rest = combined([rest, self.slotted[index]], lambda parts: parts[0] - parts[1])
             hashes = tallied([hashes[:, 0], own.hashes[:, 0]], [hashes[:, 1], -own.hashes[:, 1]])
@@ -154,14 +157,20 @@ def _absent_leads(several: Several, index: int) -> list[Lead]:
 def _concluded(
     several: Several, by: str | int | None, settings: Settings, tolerance: float, seed: int, call: str
 ) -> SeveralCompared:
-    sketch, members, alpha = several.sketch, several.members, settings.alpha
-    names, judge = _distinct_names(members), _Judge(several, settings)
+    sketch = several.sketch
+    members = several.members
+    alpha = settings.alpha
+    names = _distinct_names(members)
+    judge = _Judge(several, settings)
     wholes = [total(member.reduction.every) for member in members]
     totals = Summary(np.concatenate([each.counts for each in wholes]), np.vstack([each.sums for each in wholes]))
     typical = _typical(several, totals)
     pools = [judge.pool(indices) for indices in (range(len(members)), typical)]
 
-    compared, all_leads, unsteady, tolerated = [], list[Lead](), list[Finding](), list[Finding]()
+    compared = []
+    all_leads = list[Lead]()
+    unsteady = list[Finding]()
+    tolerated = list[Finding]()
     least = np.ones(len(sketch.contrasts))
     for index, name in enumerate(names):
         rows = int(totals.counts[index])

@@ -111,7 +111,8 @@ def read_parts(x: Any, by: str | int, columns: Names, exclude: Names, seed: int,
                 f"column {source.key.name!r} of {source.name} has one value, so by= gives nothing to compare"
             )
 
-        edges, members = runs.edges(0), []
+        edges = runs.edges(0)
+        members = []
         whole = np.zeros((runs.count, sketch.features))
         for code, value in zip(codes.tolist(), codes.view(float).tolist(), strict=True):
             first = sums[f"rows {code}"].first

@@ -28,17 +28,22 @@ def joint_labels(first: Contents, second: Contents) -> dict[int, dict[float, str
 def added(first: Contents, second: Contents) -> Contents:
     """The second's runs follow the first's, or both are put in order of time. A group stays in one unit."""
     check_alike(first, second)
-    sketch, parts = first.basis.sketch, [first.reduction, second.reduction]
+    sketch = first.basis.sketch
+    parts = [first.reduction, second.reduction]
     has_times = first.time is not None and second.time is not None and first.is_timestamp == second.is_timestamp
     if first.group is not None:
-        reduction, times = combined(parts, lambda each: each[0] + each[1]), first.times
+        reduction = combined(parts, lambda each: each[0] + each[1])
+        times = first.times
     else:
-        reduction, times = combined(parts, np.concatenate), np.concatenate([first.times, second.times])
+        reduction = combined(parts, np.concatenate)
+        times = np.concatenate([first.times, second.times])
         if has_times:
             order = np.argsort(times, kind="stable")
-            reduction, times = reduction.take(order), times[order]
+            reduction = reduction.take(order)
+            times = times[order]
         edges = _coarser_edges(reduction.every.counts, unit_count(sketch))
-        reduction, times = reduction.merged(edges), times[edges[:-1]]
+        reduction = reduction.merged(edges)
+        times = times[edges[:-1]]
 
     rows = first.input.rows + second.input.rows
     hashes = tallied([first.hashes[:, 0], second.hashes[:, 0]], [first.hashes[:, 1], second.hashes[:, 1]])

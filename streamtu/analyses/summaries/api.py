@@ -130,7 +130,8 @@ def summarise(
     if model and (columns is not None or exclude is not None):
         raise InputError("like= fixes the columns, so leave out columns= and exclude=")
     if model and time is None and group is None:
-        time, group = model.time, model.group
+        time = model.time
+        group = model.group
     if time is not None and group is not None:
         raise InputError("a summary's units are either runs in time or whole groups: give time= or group=, not both")
     if contents_of(x):

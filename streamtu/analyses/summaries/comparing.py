@@ -71,7 +71,8 @@ def read_alike(
 ) -> tuple[list[Contents], list[Source | None]]:
     """Each sample's contents, and the source of each that has rows, which is open until the stack closes."""
     model = next(each for each in summaries if each)
-    sides, sources = [], list[Source | None]()
+    sides = []
+    sources = list[Source | None]()
     for index, (sample, contents) in enumerate(zip(samples, summaries, strict=True)):
         source = None
         if contents is None:
@@ -93,7 +94,8 @@ def has_few_groups(settings: Settings, samples: list[Summary]) -> bool:
 
 def _tested(sides: list[Contents], columns: Names, exclude: Names) -> np.ndarray:
     """The contrasts that rest on the chosen columns alone."""
-    basis, name = sides[0].basis, sides[0].input.name
+    basis = sides[0].basis
+    name = sides[0].input.name
     contrasts = basis.sketch.contrasts
     left_out = {key_of(column) for side in sides for column, _ in side.input.left_out}
     exclude = list(dict.fromkeys(column for column in exclude or () if key_of(column) not in left_out))
@@ -114,9 +116,12 @@ def _concluded(
     tolerance: float,
     call: str,
 ) -> Comparison:
-    (x, y), alpha = sides, settings.alpha
-    basis, inputs = x.basis, (x.input, y.input)
-    hashes, rows = [x.hashes, y.hashes], (x.input.rows, y.input.rows)
+    x, y = sides
+    alpha = settings.alpha
+    basis = x.basis
+    inputs = (x.input, y.input)
+    hashes = [x.hashes, y.hashes]
+    rows = (x.input.rows, y.input.rows)
     tested = _tested(sides, *chosen)
     copies = copies_in(basis.sketch, hashes, rows)
     evidence = held_out_evidence(

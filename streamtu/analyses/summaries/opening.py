@@ -94,9 +94,11 @@ class _WithBlanks(Part):
 
     def __init__(self, whole: Source, places: Sequence[int | None], columns: Sequence[Column]) -> None:
         super().__init__(Part(whole, positions=[place for place in places if place is not None]))
-        self.origin, self.places = whole, places
+        self.origin = whole
+        self.places = places
         self.is_held = np.array([place is not None for place in places])
-        self.columns, self.dtype = tuple(columns), np.dtype(np.float64)
+        self.columns = tuple(columns)
+        self.dtype = np.dtype(np.float64)
 
     def _pick(self, batch: np.ndarray) -> np.ndarray:
         cells = np.full((len(batch), len(self.columns)), np.nan)
@@ -153,7 +155,8 @@ def sorted_by_time(source: Grouped) -> Grouped:
         )
     values = keyed.read(0, keyed.rows)
     held = Reordered(keyed, values, np.argsort(values[:, -1], kind="stable"))
-    held.left_out, held.notes = keyed.left_out, keyed.notes
+    held.left_out = keyed.left_out
+    held.notes = keyed.notes
     return Grouped(held)
 
 

@@ -46,7 +46,8 @@ def held_if_small(source: Source) -> Source:
     if source.rows * len(source.columns) > SMALL_CELLS:
         return source
     held = ArraySource.holding(source, 0, source.rows)
-    held.left_out, held.notes = source.left_out, source.notes
+    held.left_out = source.left_out
+    held.notes = source.notes
     return held
 
 
@@ -104,7 +105,8 @@ def without_pilot(sketch: Sketch, units: Summary, pilot_rows: np.ndarray, own_un
 
 def fitted_contrasts(sketch: Sketch, pilot: Pilot) -> np.ndarray:
     """The contrasts that favour the pilot's rows: all but those of a number, of gaps, and of a few common labels."""
-    contrasts, columns = sketch.contrasts, sketch.columns
+    contrasts = sketch.contrasts
+    columns = sketch.columns
     sums = contrasts.sums(sketch.summarise(pilot.values, np.array([0, len(pilot.values)])).sums[0])
     has_rare_labels = contrasts.family[(contrasts.kind == "other") & (sums > 0)]
     is_vector = (contrasts.family >= len(columns.numbers)) & (contrasts.family < len(columns.cuts))

@@ -63,8 +63,10 @@ def check_target(path: str | os.PathLike[str]) -> Path:
 
 
 def save(contents: Contents, path: str | os.PathLike[str]) -> None:
-    basis, sample = contents.basis, contents.input
-    every, held_out = contents.reduction.every, contents.reduction.held_out
+    basis = contents.basis
+    sample = contents.input
+    every = contents.reduction.every
+    held_out = contents.reduction.held_out
     header = {
         "format": FORMAT,
         "columns": [{"name": each.name, "kind": each.kind, "vector": each.vector} for each in basis.columns],

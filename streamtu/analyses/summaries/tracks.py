@@ -36,7 +36,8 @@ def tracks_of(
     tracks: dict[tuple[tuple[int, ...], str], Track] = {}
     for lead in leads:
         own = sketch.contrasts.take(np.array([lead.contrast]))
-        channel, kind = int(own.family[0]), lead.finding.kind
+        channel = int(own.family[0])
+        kind = lead.finding.kind
         measure = "missing" if kind == "missing" else "share" if own.is_count[0] else "score"
         is_seen = (
             kind in _SEEN_IN_QUARTILES or measure == "score" or (measure == "share" and lead.finding.share > 1 / 4)
