@@ -63,7 +63,10 @@ def connected(scheduler: Client | str, engine: Engine) -> Iterator["Cluster"]:
     finally:
         # A client that has lost its scheduler is trying to reconnect, and logs a traceback when that is cut short.
         logger = logging.getLogger("distributed.client")
-        quiet = lambda record: False
+
+        def quiet(record: logging.LogRecord) -> bool:
+            return False
+
         logger.addFilter(quiet)
         try:
             client.close()

@@ -9,6 +9,7 @@ from streamtu.sources.parts import Part
 
 LEAST_ROWS = 10  # fewer rows rise, or never repeat, by chance
 HEAD_ROWS, STRETCHES, STRETCH_ROWS = 4096, 16, 256
+NEVER_REPEATS = "a row identifier (it never repeats)"
 _YEAR_AND_MONTH = r"(19|20)\d\d(0[1-9]|1[0-2])"
 _DATE = rf"{_YEAR_AND_MONTH}(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){{0,2}})?"
 
@@ -31,11 +32,18 @@ def identifiers(source: Source, positions: list[int]) -> dict[str, str]:
     return {key_of(source.columns[position].name): why for position, why in reasons.items()}
 
 
+def is_plain_category(source: Source, position: int) -> bool:
+    """Whether most of a column's first labels are repeats."""
+    cells = Part(source, positions=[position]).read(0, min(source.rows, STRETCH_ROWS))
+    present = cells[~np.isnan(cells)]
+    return len(present) >= LEAST_ROWS and 2 * len(np.unique(present)) < len(present)
+
+
 def _reason(values: np.ndarray, column: Column) -> str:
     present = values[~np.isnan(values)]
     if column.kind == "category":
         unique = len(present) >= max(LEAST_ROWS, len(values) / 2) and len(np.unique(present)) == len(present)
-        return "a row identifier (it never repeats)" if unique else ""
+        return NEVER_REPEATS if unique else ""
     if _counts_up(values):
         return "a row identifier (it only counts up)"
     # Six digits could be anything, so there the name must agree.

@@ -9,7 +9,7 @@ import numpy as np
 from streamtu.core.errors import InputError
 from streamtu.sources.base import Column, Kind, Source, key_of
 from streamtu.sources.grouped import Grouped
-from streamtu.sources.identifiers import identifiers
+from streamtu.sources.identifiers import NEVER_REPEATS, identifiers, is_plain_category
 from streamtu.sources.long_integers import Shifted, origins_of
 from streamtu.sources.parts import Part
 
@@ -124,6 +124,14 @@ class Choice:
         columns = zip(self.positions, self.columns(), strict=True)
         return reasons | identifiers(self.source, [p for p, c in columns if not (c.unfit or c.problem or c.vector)])
 
+    def plain_categories(self, keys: set[str]) -> list[str]:
+        """Those of these columns whose labels mostly repeat."""
+        return [
+            key_of(column.name)
+            for position, column in zip(self.positions, self.columns(), strict=True)
+            if key_of(column.name) in keys and column.kind == "category" and is_plain_category(self.source, position)
+        ]
+
     def widen(self, vector: Sequence[Column]) -> None:
         """Give a column that is all missing, and so has no length, the elements of another sample's vector."""
         name = vector[0].whole_name
@@ -181,6 +189,12 @@ def choose(choices: Sequence[Choice], matched: bool, *, common: bool = False) ->
         for choice in tables:
             choice.widen(vector)
     reasons = [choice.unfit() | choice.splitters for choice in choices]
+    # A category that never repeats in one sample alone has broken, and is no identifier.
+    unique = {key for found in reasons for key, why in found.items() if why == NEVER_REPEATS}
+    broken = {key for choice in tables for key in choice.plain_categories(unique)}
+    reasons = [
+        {key: why for key, why in found.items() if why != NEVER_REPEATS or key not in broken} for found in reasons
+    ]
     unshared = _unshared(tables, common)
     for choice, own in zip(choices, reasons, strict=True):
         alike = [r for c, r in zip(choices, reasons, strict=True) if matched and c.has_names() == choice.has_names()]

@@ -320,3 +320,11 @@ def test_interleaved_users_prompt_the_advice_to_group():
 def test_subnormal_values_are_compared():
     x, y = np.random.default_rng(25).normal(size=(2, 500))
     assert compared(1e-310 * x, 1e-310 * (y + 3)).changed_columns == [0]
+
+
+def test_a_category_that_turns_into_identifiers_is_a_finding_and_true_identifiers_are_left_out():
+    rng = np.random.default_rng(0)
+    x, y = ({"id": [f"{side}{row}" for row in range(500)], "a": rng.normal(size=500)} for side in "xy")
+    result = tu.compare(x | {"kind": rng.choice(list("abc"), 500)}, y | {"kind": y["id"]})
+    assert result.changed_columns == ["kind"]
+    assert [name for name, _ in result.inputs[1].left_out] == ["id"]
