@@ -53,7 +53,7 @@ def small_alpha():
     publish("small-alpha", ["Setting", "alpha", "Runs", "Rejected"], rows)
 
 
-def pair_level(runs=1000):
+def pair_level(runs=2000):
     def cell(name, statistic, draw, method):
         try:
             return shares(pvalues(name, runs, partial(draw, rows=500, change=0), statistic, method=method))

@@ -23,6 +23,7 @@ class SampleNoise:
 
     variance: float  # of the sample's mean embedding, summed over its coordinates
     inflation: float  # that, over what independent units would give
+    likeliest_inflation: float  # the same by the best candidate alone, at its lowest cosine, with no caution
     is_slow: bool  # dependence doubles that variance, with twice the evidence that it needs
     plain_stretch: tuple[int, int] | None  # the rows of a step or burst that is beyond doubt
 
@@ -45,6 +46,11 @@ class TableNoise:
     def inflation(self) -> float:
         independent = sum(sample.variance / sample.inflation for sample in self.samples)
         return self.variance / independent if independent else 1.0
+
+    @property
+    def likeliest_inflation(self) -> float:
+        independent = [sample.variance / sample.inflation + 1e-300 for sample in self.samples]
+        return float(np.average([sample.likeliest_inflation for sample in self.samples], weights=independent))
 
     @property
     def is_cyclic(self) -> bool:
@@ -127,6 +133,7 @@ def fit_table_noise(table: Table, *, set_aside: bool) -> TableNoise | None:
         SampleNoise(
             variance=float(spectrum.at_zero[sample]) / len(table),
             inflation=float(spectrum.inflation[sample]),
+            likeliest_inflation=float(spectrum.fitted[0, sample] / max(np.diagonal(cosines[sample]).mean(), 1e-300)),
             is_slow=bool(spectrum.inflation[sample] > 2 and spectrum.log_ratio[sample] > 2 * CORRELATION_EVIDENCE),
             plain_stretch=_plain_rows(found[sample], whole[sample], counts[sample], table),
         )

@@ -61,13 +61,7 @@ def infer(
     if question.signed and _never_varied(units):
         pvalues["rare event"] = _rare_event_pvalue(units, question)
 
-    inflation = outcome.inflation
-    if units.noise and not units.table.definite:
-        inflation *= units.noise.inflation
-    table = outcome.spread or units.independent
-    # Slow noise adds to an estimate, and the table of independent units has that taken off.
-    centre = table.run_estimate() if units.noise else outcome.estimate
-    uncertainty = Uncertainty(table, centre, signed=question.signed, inflation=inflation)
+    uncertainty = _uncertainty(units, outcome, question)
     if tolerance:
         if tolerance >= scale.effects[-1]:
             raise InputError(
@@ -86,6 +80,24 @@ def infer(
         effect=scale.effect(abs(outcome.estimate) if question.signed else outcome.estimate),
         effect_interval=(scale.effect(max(low, -high)), scale.effect(max(high, -low))),
     )
+
+
+def _uncertainty(units: Units, outcome: Outcome, question: Question) -> Uncertainty:
+    noise = units.noise
+    if noise is None:
+        table = outcome.spread or units.coarse
+        return Uncertainty(table, outcome.estimate, signed=question.signed, inflation=outcome.inflation)
+    # Slow noise adds to an estimate, and the table of independent units has that taken off.
+    table = outcome.spread or units.independent
+    if not units.table.definite:
+        return Uncertainty(table, table.run_estimate(), signed=question.signed, inflation=noise.inflation)
+    inflation = max(1, noise.likeliest_inflation)
+    if outcome.spread or noise.has_stretch or noise.is_cyclic or inflation > 2:
+        return Uncertainty(table, table.run_estimate(), signed=question.signed)
+    # Mild dependence needs none of the caution for samples that wander, and all the runs show the noise's shape.
+    estimate = units.coarse.run_estimate()
+    centre = estimate - (inflation - 1) * noise.variance / noise.inflation
+    return Uncertainty(units.coarse, centre, signed=question.signed, inflation=inflation)
 
 
 def _with_order(pvalues: dict[str, float], units: Units, question: Question) -> dict[str, float]:
